@@ -122,6 +122,13 @@ def distal(rng, people):
     return Case(two_action_log(nudged, outcome, chance, available, x=x), {"distal": True, "adjust": "x"}, [0.16])
 
 
+def distal_with_baseline(rng, people):
+    """The outcome owes most of its variance to the nudges, which skews a person's total score."""
+    nudged, baseline = rng.random((people, 15)) < 0.4, {f"b{n}": rng.normal(size=(people, 1)) for n in range(4)}
+    outcome = _at_the_end(rng, 0.7 * nudged + 0.05 * baseline["b0"] - 0.05 * baseline["b1"])
+    return Case(two_action_log(nudged, outcome, 0.4, **baseline), {"distal": True, "adjust": list(baseline)}, [0.7])
+
+
 def mediated(rng, people):
     x, chance, nudged, _ = _basics(rng, people, 10)
     mediator = 0.6 * nudged + 0.3 * x + rng.normal(size=x.shape)
@@ -176,6 +183,7 @@ WORLDS = {
     "A window of yes/no rewards": yes_no_window,
     "emee2": emee2,
     "Distal": distal,
+    "Distal, with baseline controls": distal_with_baseline,
     "Direct; indirect": mediated,
     "Missing by a logistic rule": missing,
     "Missing by a threshold": missing_in_steps,

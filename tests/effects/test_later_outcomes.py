@@ -100,3 +100,11 @@ def test_the_reward_of_each_persons_only_decision_is_proximal():
     rng, available = np.random.default_rng(0), np.arange(5) == np.arange(60)[:, None] % 5
     reward = np.where(available, rng.normal(size=(60, 5)), np.nan)
     assert not tactful.effect(two_action_log(rng.random((60, 5)) < 0.5, reward, 0.5, available)).summary()["distal"]
+
+
+def test_a_distal_interval_covers_the_truth_when_the_nudges_make_most_of_the_outcome():
+    cases = (effect_worlds.distal_with_baseline(np.random.default_rng(seed), 25) for seed in range(200))
+    terms = [tactful.effect(case.log, **case.options).terms[0] for case in cases]
+    assert np.mean([term.low <= 0.7 <= term.high for term in terms]) >= 0.925
+    # The noise alone gives 1 / √(25 × 15 × 0.24) = 0.105. The other nudges' effects would add 0.7 × √(2 / 25) = 0.2.
+    assert np.std([term.estimate for term in terms]) < 0.15

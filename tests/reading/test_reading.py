@@ -276,6 +276,16 @@ def test_a_served_log_reads_as_it_is(tmp_path):
     np.testing.assert_array_equal(log.reward, [-2.5, np.nan, 1])
 
 
+def test_a_bend_is_found_among_many_idle_columns_whose_noise_is_not_fitted():
+    rng, names = np.random.default_rng(0), [f"x{number}" for number in range(80)]
+    frame = pl.DataFrame(rng.normal(size=(8000, 80)), names)
+    frame = frame.with_columns(chance=0.25 + 0.5 * (pl.col("x50").abs() > 0.7), y=rng.normal(size=8000))
+    frame = frame.with_columns(send=pl.col("chance") > rng.random(8000))
+    log = read_log(frame, action="send", reward="y", context=names, estimate_probabilities=True)
+    truth = 0.25 + 0.5 * (np.abs(log.context[50].values) > 0.7)
+    assert np.abs(log.probabilities[:, 1] - truth).mean() < 0.1
+
+
 def test_estimated_probabilities_undo_confounding_and_are_labelled():
     rng, size = np.random.default_rng(0), 8000
     x = rng.normal(size=size)

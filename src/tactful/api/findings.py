@@ -42,6 +42,7 @@ class Findings:
     learner: PolicyLearner | None = None
     """None for a policy that was only evaluated."""
     learned: LearnedPolicy | None = None
+    fold_fits: list[LearnedPolicy] = field(default_factory=list)
     over_random: Gain | None = None
     """Under a budget: the long-run gain over nudging at random at the same rate."""
     fold_policies: list[tuple[Policy, float]] = field(default_factory=list)

@@ -85,6 +85,7 @@ def learn(
             folds=folds,
             learner=learner,
             learned=final,
+            fold_fits=others,
             over_random=decide(evaluator, estimates, options, random).long_run if random else None,
             fold_policies=list(zip(map(learner.as_policy, others), shares, strict=True)),
         )

@@ -30,7 +30,9 @@ def compile_report_data(result: Findings) -> ReportData:
             folds=len(result.folds),
             constant_policies=[] if result.against else constant_policies(evaluator, result.options.carry_over),
             course=effect_over_time(evaluator.sample, result.tree),
-            stability=stability(learner, result.learned) if learner and result.learned and searched else None,
+            stability=stability(learner, result.learned, result.fold_fits)
+            if learner and result.learned and searched
+            else None,
             frontier=_frontier(result),
             # The last fold's tree has not seen the last fold, on which the model is checked.
             model_check=check_model(evaluator.sample, judged[-1:], EVALUATION)

@@ -20,12 +20,12 @@ _LEAST_CHANCE = 1e-6
 
 
 def mediation_scores(
-    outcome: Floats,
     controls: Floats,
     mediator: Floats,
     nudged: Flags,
     randomised: Flags,
     nudge_chance: Floats,
+    outcome: Floats,
     training: Flags,
 ) -> Floats:
     """Rows × 2: for the direct effect, and the indirect. The fits see the `training` rows."""

@@ -6,6 +6,7 @@ on noise. Two thirds is about the share of them that a bootstrap would reach.
 
 import math
 from collections import Counter
+from collections.abc import Sequence
 from itertools import product
 from typing import NamedTuple
 
@@ -19,7 +20,9 @@ from tactful.state.features import Layout
 from tactful.trees.tree import Split
 
 _RESAMPLES = {"auto": 10, "myopic": 20, "utree": 10}
-"""Few, since each is a whole search, and a report should not take longer than the learning."""
+_FEWEST_RESAMPLES = 5
+_MOST_CELLS = 3_000_000
+"""Rows × features, over all new searches: a report should take less time than the learning."""
 _EFFORT = 0.1
 _SHARE = 2 / 3
 _MOST_ROWS = 50_000
@@ -46,8 +49,11 @@ class Stability(NamedTuple):
     agreement: float
 
 
-def stability(learner: PolicyLearner, final: LearnedPolicy) -> Stability | None:
-    """None where there are too few people with a reward to resample."""
+def stability(learner: PolicyLearner, final: LearnedPolicy, folds: Sequence[LearnedPolicy]) -> Stability | None:
+    """None where there are too few people with a reward to resample.
+
+    The trees of the cross-validation's `folds` count as resamples, if they learned from about as many people.
+    """
     sample = learner.sample
     units = np.unique(sample.cluster[sample.usable_rows])
     if len(units) < _FEWEST_UNITS:
@@ -58,9 +64,10 @@ def stability(learner: PolicyLearner, final: LearnedPolicy) -> Stability | None:
         chosen = np.random.default_rng([learner.settings.seed, number]).choice(units, drawn, replace=False)
         return learner.fit(make_sample(sample.only(np.sort(chosen))), _EFFORT)
 
-    wider, (tree, *trees) = in_one_layout(
-        final.sample, [final, *in_threads(refit, range(_RESAMPLES[learner.settings.method]))]
-    )
+    alike = [fold for fold in folds if abs(len(fold.sample.clusters) - 1 - drawn) <= 1]
+    affordable = _MOST_CELLS * len(units) // (drawn * sample.bins.codes.size)
+    count = min(_RESAMPLES[learner.settings.method], max(_FEWEST_RESAMPLES, len(alike) + affordable))
+    wider, (tree, *trees) = in_one_layout(final.sample, [final, *alike, *in_threads(refit, range(count - len(alike)))])
     layout = wider.layout
     matches = [_matched(layout, _splits(tree), _splits(other)) for other in trees]
     splits = [_recurrence(split, [found[split] for found in matches if split in found]) for split in _splits(tree)]

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from tactful.core.arrays import Floats, Ints
 from tactful.reading.propensities import of_taken
@@ -12,6 +13,9 @@ _MOST_ROWS = 100_000
 _MOST_BINS = 16
 _ROWS_A_BIN = 30
 _MOST_CODES = 64
+_MOST_BENT = 12
+"""Columns that get steps whatever the evidence. Steps in hundreds of idle ones would fit the actions' noise."""
+_CLEAR_SCORE = 3.0
 _RIDGE = 1.0
 _STEP_RIDGE = 8.0
 """The steps that bend a number's straight line are shrunk harder than the line."""
@@ -27,7 +31,10 @@ def with_estimated_probabilities(log: Log) -> Log:
     from scipy.special import log_softmax, softmax
 
     terms: list[tuple[Ints, Floats]] = [(np.zeros(len(log), np.int64), np.full(len(log), 10.0))]
-    terms += [term for column in (*log.context, *_previous(log)) for term in _terms(column)]
+    columns = (*log.context, *_previous(log))
+    groups = [_groups(column.values, column.labels is not None) for column in columns]
+    bent = _most_telling(groups, log)
+    terms += [term for at, column in enumerate(columns) for term in _terms(column, groups[at], at in bent)]
     firsts = np.cumsum([0, *(int(places.max()) + 1 for places, _ in terms)])
     places = np.column_stack([places + first for (places, _), first in zip(terms, firsts, strict=False)])
     entries = np.column_stack([values for _, values in terms])
@@ -47,7 +54,8 @@ def with_estimated_probabilities(log: Log) -> Log:
         return float(_RIDGE * np.sum(weights(flat) ** 2) / 2 - np.sum(logs * taken)), (units * slope).ravel()
 
     start = np.zeros(len(units) * len(taken))
-    best = minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": 300, "ftol": _SETTLED}).x
+    with threadpool_limits(1):  # SciPy's BLAS may have been loaded after `serial_algebra` listed the libraries.
+        best = minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": 300, "ftol": _SETTLED}).x
     every = np.maximum(softmax(design @ weights(best), axis=1), _SMALLEST)
     every /= every.sum(axis=1, keepdims=True)
     own = of_taken(every, log.action, log.rest, log.available)
@@ -76,10 +84,26 @@ def _groups(values: Floats, is_category: bool) -> Ints:
     return np.where(gaps, 0, np.searchsorted(edges, values, "right") + 1)
 
 
-def _terms(column: Column) -> list[tuple[Ints, Floats]]:
+def _most_telling(groups: list[Ints], log: Log) -> set[int]:
+    """The columns whose groups are most tied to the action, by a standardised χ², and all that clearly are."""
+    action, count, scores = log.action[log.available], len(log.actions), []
+    for own in groups:
+        table = np.bincount(own[log.available] * count + action, minlength=(own.max() + 1) * count).reshape(-1, count)
+        table = table[table.any(axis=1)][:, table.any(axis=0)]
+        expected = np.outer(table.sum(axis=1), table.sum(axis=0)) / table.sum()
+        freedom = max(1, (table.shape[0] - 1) * (table.shape[1] - 1))
+        scores.append((((table - expected) ** 2 / expected).sum() - freedom) / np.sqrt(2 * freedom))
+    order = np.argsort(scores, kind="stable")[::-1].tolist()
+    return {at for rank, at in enumerate(order) if rank < _MOST_BENT or scores[at] > _CLEAR_SCORE}
+
+
+def _terms(column: Column, groups: Ints, bent: bool) -> list[tuple[Ints, Floats]]:
     """For each block of the design, the place and the value of every row's one entry."""
-    groups, known = _groups(column.values, column.labels is not None), column.values[~np.isnan(column.values)]
-    if column.labels is not None or not len(known):
+    gaps = groups == 0
+    if column.labels is not None or gaps.all():
         return [(groups, np.ones(len(groups)))]
-    line = np.nan_to_num((column.values - known.mean()) / (known.std() or 1.0))
-    return [(groups, np.where(groups == 0, 1.0, _STEP_RIDGE**-0.5)), (np.zeros_like(groups), np.clip(line, -6, 6))]
+    known = column.values[~gaps]
+    line = np.clip(np.nan_to_num((column.values - known.mean()) / (known.std() or 1.0)), -6, 6)
+    if not bent:
+        return [(gaps.astype(np.int64), np.where(gaps, 1.0, line))]
+    return [(groups, np.where(gaps, 1.0, _STEP_RIDGE**-0.5)), (np.zeros_like(groups), line)]

@@ -62,7 +62,8 @@ def _model(words: EffectWords) -> list[str]:
         f"The numerator probability was {request.numerator_probability}.": request.numerator_probability is not None,
         "Each action was compared at the decision points where it could be drawn.": effects.restricted,
         f"We adjusted for {_listed(words.controls)}.": words.controls,
-        f"The working models were cross-fitted in {folds} folds of participants.": effects.cross_fitted,
+        f"The working models were cross-fitted in {folds} folds of participants, and included the sum of each "
+        "participant's other centred treatment indicators.": effects.cross_fitted,
         "The outcome's prediction from the context and history served as a control. It came from ridge regression "
         "and gradient-boosted trees, cross-fitted in five folds of participants.": request.flexible,
         f"The effect was modelled as linear in {_listed(numbers)}.": numbers,
@@ -96,7 +97,8 @@ def _missing(words: EffectWords) -> list[str]:
 def _inference(words: EffectWords) -> str:
     effects = words.effects
     units = f"in {effects.units} consecutive blocks of time" if uses_blocks(words.log) else "by participant"
-    correction = ", with a small-sample correction (Mancl and DeRouen 2001)" * (not words.request.distal)
+    corrected = effects.cross_fitted or not words.request.distal
+    correction = ", with a small-sample correction (Mancl and DeRouen 2001)" * corrected
     floor = " Where evidence was thin, those of the pooled variance were a lower bound."
     return (
         f"Standard errors were sandwich estimates clustered {units}{correction}."

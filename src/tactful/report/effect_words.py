@@ -54,11 +54,15 @@ class EffectWords:
         term, observational = self.effects.averages[0], self.log.observational
         label = "Observational, not a randomised result. " * observational
         if others or self.effects.baseline:
-            where = f" The main effect holds where {' and '.join(self.effects.baseline)}."
-            if len(self.effects.averages) == 1:
-                where = f" On average it is {self.size(term)}.{where}"
             kind = "Associations with" if observational else "Effects on"
-            return f'{label}{kind} {self.outcome}, against "{reference}".' + where * bool(self.effects.baseline)
+            averages = ""
+            if len(self.effects.averages) <= _MOST_NAMED:
+                sizes = "; ".join(f"{average.name} is {self.size(average)}" for average in self.effects.averages)
+                averages = f" On average, {sizes}."
+            where = f" In the table, a main effect is the effect where {' and '.join(self.effects.baseline)}."
+            return f'{label}{kind} {self.outcome}, against "{reference}".{averages}' + where * bool(
+                self.effects.baseline
+            )
         if self.request.mediator:
             direct, indirect = map(self.size, self.effects.averages)
             return (
@@ -118,12 +122,14 @@ class EffectWords:
         return f"{self.method} on {effects.decisions:,} decisions of {people}{adjusted}."
 
     def for_power(self) -> list[str]:
-        terms = self.effects.terms
         if self.ratio and self.outcome == self.log.reward_name and set(np.unique(self._at_reference)) <= {0, 1}:
             return [f"For tactful power, the base rate is {self._at_reference.mean():.3g}."]
         if not (spread := self.effects.residual_sd):
             return []
-        size = f"this effect is {terms[0].estimate / spread:z.2g}" if len(terms) == 1 else "divide by that"
+        size = "divide an effect by it"
+        if len(averages := self.effects.averages) == 1:
+            kind = "this" if len(self.effects.terms) == 1 else "the average"
+            size = f"{kind} effect is {averages[0].estimate / spread:z.2g} of that".replace("-0", "−0")
         return [f"The residual standard deviation is {spread:.3g}. For tactful power, {size}."]
 
     @property

@@ -1,5 +1,7 @@
 """A plan's power in words and tables, for the terminal and the page alike."""
 
+import math
+
 import numpy as np
 
 from tactful.effects.courses import span
@@ -73,4 +75,5 @@ def _listed(values: np.ndarray) -> str:
 
 
 def _percent(share: float) -> str:
-    return f"{share:.1%}" if share < 0.9995 else "over 99.9%"
+    """Rounded down, so that a size that just misses the wanted power does not seem to reach it."""
+    return f"{math.floor(share * 1000 + 1e-9) / 1000:.1%}" if share < 0.9995 else "over 99.9%"
