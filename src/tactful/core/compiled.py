@@ -4,11 +4,14 @@ import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import update_wrapper
 from pathlib import Path
+from types import FunctionType
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.extending import typeof_impl
 
 from tactful.core.source_digest import source_digest
 
@@ -42,9 +45,41 @@ def kernel(function: Function) -> Function:
     return compile_cached(function)
 
 
+def in_place(function: Function) -> Function:
+    """A compiled loop that neither makes arrays nor returns them, and so need not count references.
+
+    Counting them, for each array of each tuple that is passed on, can cost more than the loop itself.
+    """
+    return compile_cached(function, _nrt=False)
+
+
+class _Inlined:
+    """Kernels call a copy that has no entry from Python, which takes as long to compile as a small function does."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        update_wrapper(self, function)
+        self._alone = kernel(_renamed(function, "alone"))
+        self.merged = compile_cached(
+            _renamed(function, "merged"), forceinline=True, no_cpython_wrapper=True, _nrt=False
+        )
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self._alone(*arguments)
+
+
+typeof_impl.register(_Inlined)(lambda function, _: numba.typeof(function.merged))
+
+
+def _renamed(function: Callable[..., Any], suffix: str) -> Callable[..., Any]:
+    """A copy with its own place in the cache."""
+    copy = FunctionType(function.__code__, function.__globals__, None, function.__defaults__, function.__closure__)
+    copy.__qualname__ = f"{function.__qualname__}_{suffix}"
+    return copy
+
+
 def inlined(function: Function) -> Function:
-    """A small compiled function that is merged into its callers."""
-    return compile_cached(function, forceinline=True)
+    """A small compiled function that is merged into its callers. There it may neither make arrays nor return them."""
+    return interpreted(function) if INTERPRETED else cast(Function, _Inlined(function))
 
 
 def thread_count() -> int:

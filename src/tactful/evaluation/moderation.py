@@ -15,7 +15,7 @@ from tactful.core.arrays import Flags, Floats, Ints
 from tactful.models.sample import Sample
 from tactful.models.tuning import HISTORY_HANDICAP, SPLIT_LEVEL
 from tactful.trees.binning import Bins, histogram
-from tactful.trees.splitting import CONTRAST, best_contrasts, best_splits
+from tactful.trees.splitting import CONTRAST, best_splits
 from tactful.trees.tree import Split
 
 _DRAWS, _BATCHES = 40, 5
@@ -60,10 +60,11 @@ def strongest_moderation(sample: Sample, chosen: Ints, rng: np.random.Generator)
     if len(chosen) >= _MOST_REDRAWN_ROWS:
         rows = rows[part].copy()
         table, fewest = histogram(bins, rows, values[part]), fewest * len(rows) / len(chosen)
-    beaten = drawn = 0
+    tables, beaten, drawn = np.tile(table, (_DRAWS, 1, 1)), 0, 0
     while drawn < _DRAWS * _BATCHES and beaten + 1 <= SPLIT_LEVEL * (_DRAWS * _BATCHES + 1):
         draws = histogram(bins, rows, redraw(part).reshape(len(rows), -1)).reshape(len(table), _DRAWS, -1)
-        found = best_contrasts(table, draws, bins.offsets, bins.is_category, fewest) - handicap
+        tables[..., 1 : 1 + draws.shape[2]] = draws.swapaxes(0, 1)
+        found = best_splits(tables, bins.offsets, bins.is_category, fewest, CONTRAST)[0] - handicap
         beaten += int((found.max(axis=1) >= statistic * (1 - 1e-9)).sum())
         drawn += _DRAWS
     return Moderation(split, statistic, (beaten + 1) / (drawn + 1))

@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tactful.core.arrays import Floats, Ints, Records
-from tactful.core.borrowing import borrowed
-from tactful.core.compiled import inlined, kernel
+from tactful.core.compiled import in_place, inlined, kernel
 from tactful.core.mixing import scramble, uniform_at
 from tactful.state.history import AVAILABLE, DECISIONS, note_action, note_reward, note_time
 from tactful.state.limit_kernels import CompiledLimits, closed_reason, has_choice, restrict
@@ -74,7 +73,6 @@ def decide(
     return action, leaf, reason, had_choice
 
 
-@kernel
 def weigh_rows(
     compiled_tree: CompiledTree,
     rows: Floats,
@@ -85,10 +83,22 @@ def weigh_rows(
 ) -> Floats:
     """Rows × actions: what the policy would do in each row."""
     chances = np.empty((len(rows), compiled_tree.chances.shape[1]))
-    compiled_tree, rows, compiled_limits = borrowed((compiled_tree, rows, compiled_limits))
+    _weigh_each(chances, compiled_tree, rows, compiled_limits, rest, local, instant)
+    return chances
+
+
+@in_place
+def _weigh_each(
+    chances: Floats,
+    compiled_tree: CompiledTree,
+    rows: Floats,
+    compiled_limits: CompiledLimits,
+    rest: int,
+    local: Floats,
+    instant: Floats,
+) -> None:
     for index in range(len(rows)):
         weigh(chances[index], compiled_tree, rows[index], compiled_limits, rest, local[index], instant[index])
-    return chances
 
 
 @kernel

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from tactful.core.arrays import Floats, Ints
-from tactful.core.compiled import kernel
+from tactful.core.compiled import in_place
 from tactful.state.ageing import decayed, missed_before
 from tactful.state.features import Feature, Layout
 from tactful.state.history import ANY_NUDGE
@@ -68,12 +68,16 @@ def fill_controls(log: Log, layout: Layout, rows: Floats, first_slot: int = 0) -
         rows[:, slot] = decayed_sums(np.ascontiguousarray(chance), log.starts, dose.decay, dose.lag, missed)
 
 
-@kernel
 def decayed_sums(values: Floats, starts: Ints, decay: float, lag: int, missed: Ints) -> Floats:
     """In each person's row t: Σ decayᵏ values[t − 1 − lag − k], over k from 0, aged by the points `missed`."""
     totals = np.zeros(len(values))
+    _accumulate(totals, values, starts, decay, lag, missed)
+    return totals
+
+
+@in_place
+def _accumulate(totals: Floats, values: Floats, starts: Ints, decay: float, lag: int, missed: Ints) -> None:
     for person in range(len(starts) - 1):
         for index in range(starts[person] + 1 + lag, starts[person + 1]):
             totals[index] = decay * totals[index - 1] + values[index - 1 - lag]
             totals[index] *= decayed(decay, missed[index])
-    return totals

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from tactful.core.arrays import Flags, Floats, Ints
-from tactful.core.compiled import kernel
+from tactful.core.compiled import in_place
 from tactful.core.mixing import scramble
 from tactful.study.labels import NO_REST, label_key
 from tactful.study.log import Column, Log
@@ -14,7 +14,7 @@ from tactful.study.log import Column, Log
 _STRETCH = 36
 
 
-@kernel
+@in_place
 def _absorb(digests: Ints, values: Floats, starts: Ints, most_rows: int) -> None:
     for person in range(len(digests)):
         for index in range(starts[person], min(starts[person + 1], starts[person] + most_rows)):
@@ -40,9 +40,9 @@ def _as_numbers(column: Column) -> Floats:
     return by_code[np.nan_to_num(column.values, nan=-1).astype(np.int64)]
 
 
-@kernel
-def _stretches(nudged: Flags, reward: Floats, starts: Ints) -> Ints:
-    digests, found = np.empty(len(nudged), np.int64), 0
+@in_place
+def _list_stretches(digests: Ints, nudged: Flags, reward: Floats, starts: Ints) -> int:
+    found = 0
     for person in range(len(starts) - 1):
         nudges = rises = switches = 0
         for index in range(starts[person] + 1, starts[person + 1]):
@@ -54,11 +54,12 @@ def _stretches(nudged: Flags, reward: Floats, starts: Ints) -> Ints:
             if index - starts[person] >= _STRETCH and switches >= _STRETCH // 3:
                 digests[found] = scramble(scramble(nudges, 0), rises)
                 found += 1
-    return digests[:found]
+    return found
 
 
 def stretch_digests(log: Log) -> Ints:
     """One number for each stretch of a record that is varied enough to be unique: from when it nudged and when its
     reward rose, so that neither its place in the record nor the reward's units matter."""
-    nudged = log.action != (log.rest or 0)
-    return _stretches(nudged, np.require(log.reward, np.float64, ["C", "W"]), log.starts.astype(np.int64))
+    nudged, digests = log.action != (log.rest or 0), np.empty(len(log), np.int64)
+    reward = np.require(log.reward, np.float64, ["C", "W"])
+    return digests[: _list_stretches(digests, nudged, reward, log.starts.astype(np.int64))]

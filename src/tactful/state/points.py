@@ -9,8 +9,7 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from tactful.core.arrays import Flags, Floats, Ints, Records
-from tactful.core.borrowing import borrowed
-from tactful.core.compiled import in_threads, kernel
+from tactful.core.compiled import in_place, in_threads
 from tactful.core.errors import InputError
 from tactful.state import history
 from tactful.state.ageing import age, missed_before, pace_of
@@ -302,7 +301,7 @@ def _rows(log: Log, layout: Layout, context: Floats) -> Floats:
     return rows
 
 
-@kernel
+@in_place
 def _fill(
     rows: Floats,
     row: Floats,
@@ -320,7 +319,6 @@ def _fill(
     instant: Floats,
     missed: Ints,
 ) -> None:
-    row, updates, compiled_limits = borrowed((row, updates, compiled_limits))
     for person in range(len(starts) - 1):
         for slot in range(len(row)):
             row[slot] = first_row[slot]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tactful.core.arrays import Flags, Floats, Ints
-from tactful.core.compiled import in_threads, kernel
+from tactful.core.compiled import in_place, in_threads
 from tactful.trees.rounding import roundest
 from tactful.trees.tree import CATEGORY_CODES, Split
 
@@ -42,8 +42,9 @@ def make_bins(rows: Floats, slots: list[int], categories: list[int]) -> Bins:
     sizes = []
     for feature, (slot, labels) in enumerate(zip(slots, categories, strict=True)):
         values = sample[:, slot]
-        found = 0 if labels else _find_edges(np.sort(values[np.isfinite(values)]), count, edges[feature])
-        sizes.append(min(labels, CATEGORY_CODES - 1) + 1 if labels else found + 2)
+        found = [] if labels else _find_edges(np.sort(values[np.isfinite(values)]), count)
+        edges[feature, : len(found)] = found
+        sizes.append(min(labels, CATEGORY_CODES - 1) + 1 if labels else len(found) + 2)
     offsets = np.cumsum([0, *sizes])
     codes = np.empty((len(rows), len(slots)), np.uint8)
     bins = Bins(np.array(slots, np.int64), np.array(categories, np.int64) > 0, edges, offsets, codes)
@@ -52,27 +53,23 @@ def make_bins(rows: Floats, slots: list[int], categories: list[int]) -> Bins:
     return bins
 
 
-@kernel
-def _find_edges(ordered: Floats, count: int, edges: Floats) -> int:
+def _find_edges(ordered: Floats, count: int) -> list[float]:
     """Round numbers near the quantiles; with few distinct values, one between each two."""
-    steps = np.nonzero(ordered[1:] != ordered[:-1])[0]
-    if len(steps) <= _MOST_EDGES:
-        for place, step in enumerate(steps):
-            edges[place] = roundest(ordered[step], ordered[step + 1])
-        return len(steps)
-    found = 0
-    for place in range(1, count):
-        first = np.searchsorted(steps, (place - 0.45) / count * len(ordered))
-        if first < len(steps):
-            last = max(steps[first] + 1, int((place + 0.45) / count * len(ordered)))
-            edge = roundest(ordered[steps[first]], ordered[last])
-            if found == 0 or edge > edges[found - 1]:
-                edges[found] = edge
-                found += 1
-    return found
+    lows = steps = np.flatnonzero(ordered[1:] != ordered[:-1])
+    highs = lows + 1
+    if len(steps) > _MOST_EDGES:
+        places = np.arange(1, count)
+        firsts = np.searchsorted(steps, (places - 0.45) / count * len(ordered))
+        lows = steps[firsts[firsts < len(steps)]]
+        highs = np.maximum(lows + 1, ((places[: len(lows)] + 0.45) / count * len(ordered)).astype(np.int64))
+    edges: list[float] = []
+    for edge in map(roundest, ordered[lows].tolist(), ordered[highs].tolist()):
+        if not edges or edge > edges[-1]:
+            edges.append(edge)
+    return edges
 
 
-@kernel
+@in_place
 def _encode(rows: Floats, slots: Ints, is_category: Flags, edges: Floats, offsets: Ints, codes: Ints) -> None:
     for index in range(len(rows)):
         for feature in range(len(slots)):
@@ -88,9 +85,8 @@ def _encode(rows: Floats, slots: Ints, is_category: Flags, edges: Floats, offset
             codes[index, feature] = code
 
 
-@kernel
-def _add_up(codes: Ints, offsets: Ints, chosen: Ints, values: Floats) -> Floats:
-    sums = np.zeros((offsets[-1], values.shape[1]))
+@in_place
+def _add_up(sums: Floats, codes: Ints, offsets: Ints, chosen: Ints, values: Floats) -> None:
     for place in range(len(chosen)):
         row = np.uint64(chosen[place])
         for feature in range(codes.shape[1]):
@@ -102,12 +98,16 @@ def _add_up(codes: Ints, offsets: Ints, chosen: Ints, values: Floats) -> Floats:
             else:
                 for column in range(values.shape[1]):
                     sums[target, column] += values[place, column]
-    return sums
 
 
 def histogram(bins: Bins, chosen: Ints, values: Floats) -> Floats:
     """Bins × columns: the sums of `values`, which has a row for each of the `chosen` row numbers."""
     values = np.ascontiguousarray(values, np.float64)
-    batches = [slice(start, start + _BATCH) for start in range(0, max(1, len(chosen)), _BATCH)]
-    parts = in_threads(lambda batch: _add_up(bins.codes, bins.offsets, chosen[batch], values[batch]), batches)
+
+    def of_batch(start: int) -> Floats:
+        sums, batch = np.zeros((bins.offsets[-1], values.shape[1])), slice(start, start + _BATCH)
+        _add_up(sums, bins.codes, bins.offsets, chosen[batch], values[batch])
+        return sums
+
+    parts = in_threads(of_batch, range(0, max(1, len(chosen)), _BATCH))
     return sum(parts[1:], parts[0])

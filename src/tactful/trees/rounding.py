@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from tactful.core.compiled import kernel
+from tactful.core.compiled import in_place
 
 
-@kernel
+@in_place
 def roundest(low: float, high: float) -> float:
     """The number with the fewest digits from `low` up to, but without, `high`; of several, the most central."""
     if low <= 0 < high:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from tactful.core.arrays import Flags, Floats, Ints
-from tactful.core.compiled import inlined, kernel
+from tactful.core.compiled import in_place, inlined
 
 CONTRAST, GAIN, SWITCH = range(3)
 """How a split is valued: by the chi-square of the difference between the sides' mean scores; by what choosing
@@ -32,20 +32,38 @@ def _merit(criterion: int, left: Floats, whole: Floats) -> float:
     return best_left + best_right - best_whole if criterion == GAIN else max(best_left, best_right)
 
 
-@kernel
 def best_splits(
     table: Floats, offsets: Ints, is_category: Flags, fewest: float, criterion: int
 ) -> tuple[Floats, Flags]:
     """Each feature's best merit, and which of its bins then go left. Each side must count `fewest` or more.
 
     `table` is bins × columns, laid out as `_merit` says. Categories are tried in order of each action's mean score.
+    A stack of tables gives a stack of each result.
     """
-    merits, goes_left = np.zeros(len(is_category)), np.zeros(len(table), np.bool_)
-    left, whole = np.zeros(table.shape[1]), np.zeros(table.shape[1])
-    order, keys = np.empty(len(table), np.int64), np.empty(len(table))
-    for place in range(offsets[min(1, len(is_category))]):
-        for column in range(len(whole)):
-            whole[column] += table[place, column]
+    tables = np.ascontiguousarray(table if table.ndim == 3 else table[None])
+    count, bins, columns = tables.shape
+    merits, goes_left = np.zeros((count, len(is_category))), np.zeros((count, bins), np.bool_)
+    wholes = tables[:, : offsets[min(1, len(is_category))]].sum(axis=1)
+    scratch = np.empty(columns), np.empty(bins, np.int64), np.empty(bins)
+    for parts in zip(merits, goes_left, tables, wholes, strict=True):
+        _search(*parts, offsets, is_category, float(fewest), criterion, *scratch)
+    return (merits, goes_left) if table.ndim == 3 else (merits[0], goes_left[0])
+
+
+@in_place
+def _search(
+    merits: Floats,
+    goes_left: Flags,
+    table: Floats,
+    whole: Floats,
+    offsets: Ints,
+    is_category: Flags,
+    fewest: float,
+    criterion: int,
+    left: Floats,
+    order: Ints,
+    keys: Floats,
+) -> None:
     actions = len(whole) // 2 if criterion == CONTRAST else len(whole) - 1
     for feature in range(len(is_category)):
         first, missing = offsets[feature], offsets[feature + 1] - 1
@@ -54,7 +72,8 @@ def best_splits(
                 size = _order_categories(table, first, missing, attempt + 1, whole, order, keys)
             else:
                 size = _order_numbers(first, missing, attempt == 1, order)
-            left[:] = 0.0
+            for column in range(len(left)):
+                left[column] = 0.0
             best_cut, best_lefts = -1, 0.0
             for cut in range(size - 1):
                 for column in range(len(left)):
@@ -67,12 +86,12 @@ def best_splits(
             if best_cut >= 0:
                 # A question names the rarer categories, so that a label never seen goes with the majority.
                 flipped = is_category[feature] and 2 * best_lefts > whole[0]
-                goes_left[first : missing + 1] = False
+                for place in range(first, missing + 1):
+                    goes_left[place] = False
                 for cut in range(size):
                     goes_left[order[cut]] = (cut <= best_cut) != flipped
                 if table[missing, 0] == 0 and not is_category[feature]:
                     goes_left[missing] = 2 * best_lefts > whole[0]
-    return merits, goes_left
 
 
 @inlined
@@ -101,20 +120,3 @@ def _order_categories(
             order[hole], keys[hole] = place, key
             size += 1
     return size
-
-
-@kernel
-def best_contrasts(table: Floats, draws: Floats, offsets: Ints, is_category: Flags, fewest: float) -> Floats:
-    """Draws × features: the best CONTRAST when the table's scores are replaced by each draw's.
-
-    `draws` is bins × draws × actions.
-    """
-    merits, trial = np.empty((draws.shape[1], len(is_category))), table.copy()
-    for draw in range(draws.shape[1]):
-        for place in range(len(table)):
-            for action in range(draws.shape[2]):
-                trial[place, 1 + action] = draws[place, draw, action]
-        found = best_splits(trial, offsets, is_category, fewest, np.int64(CONTRAST))[0]  # type: ignore[arg-type]
-        for feature in range(len(found)):
-            merits[draw, feature] = found[feature]
-    return merits

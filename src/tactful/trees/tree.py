@@ -7,11 +7,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import count
+from typing import Any
 
 import numpy as np
 
 from tactful.core.arrays import Flags, Floats, Ints, Records
-from tactful.core.compiled import inlined, kernel
+from tactful.core.compiled import in_place, inlined
 
 LEAF = -1
 CATEGORY_CODES = 256
@@ -105,18 +106,22 @@ def goes_left(nodes: Records, index: int, value: float) -> bool:
 @inlined
 def leaf_of(nodes: Records, row: Floats, root: int = 0) -> int:
     """The index of the leaf that `row` reaches."""
-    index = root
+    index: Any = np.int64(root)  # One type throughout, or `goes_left` would be compiled for each.
     while nodes[index]["feature"] != LEAF:
         node = nodes[index]
         index = node["left"] if goes_left(nodes, index, row[node["feature"]]) else node["right"]
-    return index
+    return int(index)
 
 
-@kernel
-def leaves_of(nodes: Records, rows: Floats) -> Ints:
-    leaves = np.empty(len(rows), np.int32)
+@in_place
+def _find_leaves(leaves: Ints, nodes: Records, rows: Floats) -> None:
     for index in range(len(rows)):
         leaves[index] = leaf_of(nodes, rows[index], 0)
+
+
+def leaves_of(nodes: Records, rows: Floats) -> Ints:
+    leaves = np.empty(len(rows), np.int32)
+    _find_leaves(leaves, nodes, rows)
     return leaves
 
 
@@ -124,12 +129,17 @@ def on_side(split: Split, left: bool, rows: Floats) -> Flags:
     return np.asarray((leaves_of(make_nodes([split, None, None]), rows) == 1) == left)
 
 
-@kernel
+@in_place
+def _deal(left: Ints, right: Ints, nodes: Records, index: int, rows: Floats, chosen: Ints) -> int:
+    feature, lefts = nodes[index]["feature"], 0
+    for seen in range(len(chosen)):
+        left[lefts] = right[seen - lefts] = chosen[seen]
+        lefts += goes_left(nodes, index, rows[chosen[seen], feature])
+    return lefts
+
+
 def partition(nodes: Records, index: int, rows: Floats, chosen: Ints) -> tuple[Ints, Ints]:
     """The `chosen` row numbers that go left at a node, and those that go right."""
     left, right = np.empty_like(chosen), np.empty_like(chosen)
-    feature, lefts = nodes[index]["feature"], 0
-    for seen, row in enumerate(chosen):
-        left[lefts] = right[seen - lefts] = row
-        lefts += goes_left(nodes, index, rows[row, feature])
+    lefts = _deal(left, right, nodes, index, rows, chosen)
     return left[:lefts], right[: len(chosen) - lefts]

@@ -134,9 +134,9 @@ def _contrasts(bins: Bins, scores: Floats, variances: Floats) -> Iterator[tuple[
     """For each column of scores, the chi-square of its best split, and that split."""
     rows: Ints = np.arange(len(scores))
     counts, sums, squares = (histogram(bins, rows, part) for part in (np.ones((len(rows), 1)), scores, variances))
-    for index in range(scores.shape[1]):
-        table = np.column_stack([counts, sums[:, index], squares[:, index]])
-        merits, goes_left = best_splits(table, bins.offsets, bins.is_category, _SMALLEST_SIDE * len(rows), CONTRAST)
+    tables = np.stack(np.broadcast_arrays(counts.T, sums.T, squares.T), axis=-1)
+    found = best_splits(tables, bins.offsets, bins.is_category, _SMALLEST_SIDE * len(rows), CONTRAST)
+    for index, (merits, goes_left) in enumerate(zip(*found, strict=True)):
         if merits.max() > 0:
             yield index, float(merits.max()), bins.split(int(merits.argmax()), goes_left)
 

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from tactful.core.arrays import Floats, Ints
-from tactful.core.compiled import kernel
+from tactful.core.compiled import in_place, inlined
 from tactful.models.doubly_robust import MOST_MODELLED_ACTIONS
 from tactful.models.regression.candidates import Candidates
 from tactful.models.regression.fits import Fit, LeastSquares, block_edges
@@ -100,7 +100,8 @@ def moved_slots(sample: Sample, level: float) -> MovedColumns:
         *(taken - chances).T[sample.action_count == 2 :],
         *(dose - (np.bincount(stage, dose) / np.bincount(stage))[stage] for dose in doses),
     ]
-    scores = _largest_scores(aspects, pairs, np.array(pushes), block_edges(sample, pairs))
+    scores, (now, after) = np.zeros(len(columns)), np.empty((2, len(pairs)))
+    _find_largest_scores(scores, now, after, aspects, pairs, np.array(pushes), block_edges(sample, pairs))
     bar = -ndtri(level / (2 * len(columns) * len(pushes)))
     found = [columns[index] for index in np.argsort(-scores, kind="stable") if scores[index] > bar]
     unruly = {
@@ -110,7 +111,7 @@ def moved_slots(sample: Sample, level: float) -> MovedColumns:
     return MovedColumns(sorted(orderly[:_MOST_MOVED]), unruly.union(orderly[_MOST_MOVED:]))
 
 
-@kernel
+@inlined
 def _centre(centred: Floats, values: Floats, rows: Ints) -> None:
     """A missing value sits at the mean."""
     total = count = 0.0
@@ -123,10 +124,11 @@ def _centre(centred: Floats, values: Floats, rows: Ints) -> None:
         centred[index] = centred[index] - mean if np.isfinite(centred[index]) else 0.0
 
 
-@kernel
-def _largest_scores(columns: Floats, pairs: Ints, pushes: Floats, blocks: Ints) -> Floats:
+@in_place
+def _find_largest_scores(
+    scores: Floats, now: Floats, after: Floats, columns: Floats, pairs: Ints, pushes: Floats, blocks: Ints
+) -> None:
     """For each column, its largest z score with any push, once a line through its present value is taken out."""
-    scores, now, after = np.zeros(len(columns)), np.empty(len(pairs)), np.empty(len(pairs))
     for column in range(len(columns)):
         _centre(now, columns[column], pairs)
         _centre(after, columns[column, 1:], pairs)
@@ -147,7 +149,6 @@ def _largest_scores(columns: Floats, pairs: Ints, pushes: Floats, blocks: Ints) 
                 total, block_squares = total + part, block_squares + part**2
             variance = max(squares, block_squares - total**2 / (len(blocks) - 1), 1e-300)
             scores[column] = max(scores[column], abs(total) / np.sqrt(variance))
-    return scores
 
 
 def fit_transitions(

@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 
 from tactful.core.arrays import Floats, Ints
-from tactful.core.compiled import kernel
+from tactful.core.compiled import in_place
 from tactful.models.dynamics.clocks import timer_slot
 from tactful.models.regression.entry_penalties import EntryPenalty, has_knot
 from tactful.models.regression.fits import LeastSquares
@@ -114,8 +114,10 @@ class Candidates:
         if not len(bins.slots):
             return []
         tables = np.zeros((len(parents), bins.offsets[-1] + 1, 3))
+        rows, columns = np.empty(len(fit.chosen), np.int64), np.ones((len(fit.chosen), 3))
         for table, values in zip(tables, design(parents, fit.points, fit.chosen).T, strict=True):
-            table[:-1] = histogram(bins, *_moments(values, fit.weights, fit.residual, fit.chosen))
+            size = _moments(rows, columns, values, fit.weights, fit.residual, fit.chosen)
+            table[:-1] = histogram(bins, rows[:size], columns[:size])
         whole = tables[:, : bins.offsets[1]].sum(axis=1)
         tables[..., 1] -= tables[..., 0] * (whole[:, 1] / np.maximum(whole[:, 0], 1e-300))[:, None]
         tables[..., 1] /= max(fit.noise, 1e-300) ** 0.5
@@ -170,19 +172,16 @@ class Candidates:
         return found
 
 
-@kernel
-def _moments(values: Floats, weights: Floats, residual: Floats, chosen: Ints) -> tuple[Ints, Floats]:
-    """The rows in which a parent is not zero; and in each, its weighted square, its score and a 1 to count."""
-    rows, columns, size = np.empty(len(chosen), np.int64), np.ones((len(chosen), 3)), 0
+@in_place
+def _moments(rows: Ints, columns: Floats, values: Floats, weights: Floats, residual: Floats, chosen: Ints) -> int:
+    """Lists the rows in which a parent is not zero, each with its weighted square and its score. Gives their number."""
+    size = 0
     for index in range(len(chosen)):
         weighted = weights[index] * values[index]
-        rows[size], columns[size, 0], columns[size, 1] = (
-            chosen[index],
-            weighted * values[index],
-            weighted * residual[index],
-        )
+        rows[size] = chosen[index]
+        columns[size, 0], columns[size, 1] = weighted * values[index], weighted * residual[index]
         size += values[index] != 0
-    return rows[:size], columns[:size]
+    return size
 
 
 def _ratio(top: Floats, bottom: Floats) -> Floats:

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import expit
 
 from tactful.core.arrays import Floats, Ints
-from tactful.core.compiled import in_threads, kernel
+from tactful.core.compiled import in_place, in_threads
 from tactful.models.doubly_robust import MOST_MODELLED_ACTIONS
 from tactful.models.regression.terms import Basis, Term, compile_basis, design
 from tactful.state.history import DECISIONS
@@ -56,10 +56,9 @@ def block_edges(points: Points, chosen: Ints) -> Ints:
     return np.concatenate([[0], 1 + np.flatnonzero(changes), [len(chosen)]])
 
 
-@kernel
-def _block_scores(matrix: Floats, model: Ints, coefficients: Floats, edges: Ints) -> Floats:
+@in_place
+def _add_block_scores(sums: Floats, matrix: Floats, model: Ints, coefficients: Floats, edges: Ints) -> None:
     """Blocks × the model's terms: the sums of each term times the residual. The target is the last column."""
-    sums = np.zeros((len(edges) - 1, len(model)))
     for block in range(len(sums)):
         for index in range(edges[block], edges[block + 1]):
             residual = matrix[index, -1]
@@ -67,16 +66,15 @@ def _block_scores(matrix: Floats, model: Ints, coefficients: Floats, edges: Ints
                 residual -= coefficients[place] * matrix[index, model[place]]
             for place in range(len(model)):
                 sums[block, place] += residual * matrix[index, model[place]]
-    return sums
 
 
-@kernel
-def _whiten(matrix: Floats, person: Ints, weights: Floats, ratio: float) -> None:
+@in_place
+def _whiten(matrix: Floats, mean: Floats, person: Ints, weights: Floats, ratio: float) -> None:
     """Generalised least squares for random person effects whose variance is `ratio` times the noise's."""
-    mean = np.empty(matrix.shape[1])
     first = 0
     while first < len(matrix):
-        mean[:] = 0.0
+        for column in range(len(mean)):
+            mean[column] = 0.0
         last, total = first, 0.0
         while last < len(matrix) and person[last] == person[first]:
             total += weights[last]
@@ -91,19 +89,19 @@ def _whiten(matrix: Floats, person: Ints, weights: Floats, ratio: float) -> None
         first = last
 
 
-@kernel
 def _remove_time_effects(matrix: Floats, step: Ints) -> None:
     """Each column keeps its overall mean."""
-    sums, counts = np.zeros((step.max() + 1, matrix.shape[1])), np.zeros(step.max() + 1)
-    overall = np.zeros(matrix.shape[1])
-    for index in range(len(matrix)):
-        counts[step[index]] += 1
-        for column in range(len(overall)):
-            sums[step[index], column] += matrix[index, column]
-            overall[column] += matrix[index, column] / len(matrix)
-    for index in range(len(matrix)):
-        for column in range(len(overall)):
-            matrix[index, column] += overall[column] - sums[step[index], column] / counts[step[index]]
+    counts = np.bincount(step)
+    sums = np.zeros((len(counts), matrix.shape[1]))
+    _add_rows(sums, step, matrix, np.arange(len(step)))
+    _add_rows(matrix, np.arange(len(step)), sums.sum(axis=0) / len(step) - sums / np.maximum(counts, 1)[:, None], step)
+
+
+@in_place
+def _add_rows(target: Floats, into: Ints, source: Floats, taken: Ints) -> None:
+    for index in range(len(into)):
+        for column in range(target.shape[1]):
+            target[np.uint64(into[index]), column] += source[np.uint64(taken[index]), column]
 
 
 class LeastSquares:
@@ -142,13 +140,13 @@ class LeastSquares:
 
     def _whitened(self, terms: Sequence[Term] | Basis, rows: slice = slice(None)) -> Floats:
         matrix = self._design(terms, rows)
-        _whiten(matrix, self.person[rows], self.weights[rows], self.ratio)
+        _whiten(matrix, np.empty(matrix.shape[1]), self.person[rows], self.weights[rows], self.ratio)
         return matrix
 
     def refit(self, terms: Sequence[Term]) -> None:
         matrix = self._design(terms)
         whitened, weights = matrix.copy(), self.weights
-        _whiten(whitened, self.person, weights, self.ratio)
+        _whiten(whitened, np.empty(matrix.shape[1]), self.person, weights, self.ratio)
         residual = matrix @ np.append(-_solve(whitened.T @ whitened), 1)
         self.ratio = _variance_ratio(residual, weights, self.person)
         self.residual = residual - self._offsets(residual, weights)[self.person]
@@ -192,7 +190,9 @@ class LeastSquares:
         return coefficients, noise * inverse, self._robust(model, coefficients, inverse)
 
     def _robust(self, model: list[int], coefficients: Floats, inverse: Floats) -> Floats:
-        influence = _block_scores(self._matrix, np.array(model, np.uint64), coefficients, self._blocks) @ inverse
+        sums = np.zeros((len(self._blocks) - 1, len(model)))
+        _add_block_scores(sums, self._matrix, np.array(model, np.uint64), coefficients, self._blocks)
+        influence = sums @ inverse
         return np.asarray(influence.T @ influence)
 
     def strengths(self, model: list[int], asked: list[int]) -> Floats:

@@ -8,8 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tactful.core.arrays import Flags, Floats, Ints, Records
-from tactful.core.borrowing import borrowed
-from tactful.core.compiled import inlined, kernel
+from tactful.core.compiled import in_place, inlined
 from tactful.state.history import ANY_NUDGE
 from tactful.state.points import Points
 from tactful.trees.tree import Split, goes_left, make_nodes
@@ -127,11 +126,10 @@ def term_value(factors: Floats, terms: Ints, term: int) -> float:
     return float(value)
 
 
-@kernel
+@in_place
 def _fill_design(
     matrix: Floats, factors: Floats, basis: Basis, rows: Floats, actions: Ints, rest: int, chosen: Ints
 ) -> None:
-    factors, basis, rows = borrowed((factors, basis, rows))
     for place in range(len(chosen)):
         index = chosen[place]
         fill_factors(factors, basis, rows[index], actions[index], actions[index] != rest)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from tactful.core.arrays import Floats, Ints
-from tactful.core.compiled import kernel
+from tactful.core.compiled import in_place
 from tactful.core.mixing import uniform_at
 from tactful.models.dynamics.random_effects import RandomEffects
 from tactful.models.rollout.kernel import Episodes
@@ -27,17 +27,8 @@ def make_episodes(
         longest_first = np.argsort(-points.lengths, kind="stable")
         steps = points.rows[firsts, DECISIONS].astype(np.int64)
         tape = np.empty((len(firsts), length), np.int64)
-        _splice(
-            tape,
-            firsts,
-            steps,
-            points.person,
-            points.starts,
-            longest_first,
-            -points.lengths[longest_first],
-            keep_step,
-            seed,
-        )
+        lasting = np.searchsorted(-points.lengths[longest_first], -np.arange(points.lengths.max()))
+        _splice(tape, firsts, steps, points.person, points.starts, longest_first, lasting, keep_step, seed)
     local = instant = np.empty((0, 0))
     if points.limits.need_clock:
         local, instant = (times[tape] + _days_added(tape, points.clock[0]) for times in points.clock)
@@ -47,7 +38,7 @@ def make_episodes(
     return Episodes(tape, own, person, response, local, instant, seed)
 
 
-@kernel
+@in_place
 def _splice(
     tape: Ints,
     firsts: Ints,
@@ -55,10 +46,11 @@ def _splice(
     person: Ints,
     starts: Ints,
     longest_first: Ints,
-    minus_lengths: Ints,
+    lasting: Ints,
     keep_step: bool,
     seed: int,
 ) -> None:
+    """`lasting` counts, for each decision point of the longest record, the records that reach it."""
     for episode in range(len(tape)):
         row = firsts[episode]
         for step in range(tape.shape[1]):
@@ -66,9 +58,9 @@ def _splice(
             row += 1
             if row == starts[person[row - 1] + 1]:
                 draw, wanted = uniform_at(seed + 1, episode * tape.shape[1] + step), steps[episode] + step + 1
-                if wanted >= -minus_lengths[0]:  # Past every record, the last quarter of the study repeats.
-                    wanted = -minus_lengths[0] * 3 // 4
-                donor = longest_first[int(draw * np.searchsorted(minus_lengths, -wanted))]
+                if wanted >= len(lasting):  # Past every record, the last quarter of the study repeats.
+                    wanted = len(lasting) * 3 // 4
+                donor = longest_first[int(draw * lasting[wanted])]
                 row = starts[donor] + wanted if keep_step else int(draw * len(person))
 
 

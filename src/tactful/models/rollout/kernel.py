@@ -9,8 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tactful.core.arrays import Flags, Floats, Ints, Records
-from tactful.core.borrowing import borrowed
-from tactful.core.compiled import inlined, kernel
+from tactful.core.compiled import in_place, inlined
 from tactful.core.mixing import scramble, uniform_at
 from tactful.models.regression.terms import Basis, fill_factors, term_value
 from tactful.policy.compiled_tree import CompiledTree, pick, weigh
@@ -169,7 +168,7 @@ def arrive(
         row[slot] = logged if as_logged or np.isnan(logged) else predictions[FIRST_MOVE + index]
 
 
-@kernel
+@in_place
 def roll(
     compiled_model: CompiledModel,
     log: Recording,
@@ -181,9 +180,6 @@ def roll(
     scratch: Scratch,
     out: Outputs,
 ) -> None:
-    compiled_model, log, episodes, compiled_tree, compiled_limits, runs, scratch, out = borrowed(
-        (compiled_model, log, episodes, compiled_tree, compiled_limits, runs, scratch, out)
-    )
     width, length, snapshots = runs.rows.shape[1], episodes.tape.shape[1], out.trace.shape[1]
     for run in range(len(runs.episode)):
         episode, begin, row = runs.episode[run], runs.begin[run], runs.rows[run]

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from tactful.core.arrays import Floats
-from tactful.core.borrowing import borrowed
 from tactful.core.compiled import inlined, kernel
 
 EPSILON_GREEDY, UPPER_BOUND, GRADIENT, NORMAL_THOMPSON, BETA_THOMPSON = range(5)
@@ -114,7 +113,6 @@ def pull_arms(
     rule: BanditRule, memory: Memory, means: Floats, binary: bool, first: int, last: int, rng: np.random.Generator
 ) -> Floats:
     """Plays each run from step `first` to `last`. For each step, totals the reward, best-arm pulls and regret."""
-    memory, means, rng = borrowed((memory, means, rng))
     totals = np.zeros((3, last - first))
     for run in range(len(means)):
         estimates, pulls, scores, best = memory.estimates[run], memory.pulls[run], memory.scores[run], _top(means[run])

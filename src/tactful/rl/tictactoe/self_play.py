@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from tactful.core.arrays import Floats, Ints
-from tactful.core.borrowing import borrowed
 from tactful.core.compiled import inlined, kernel
 from tactful.rl.tictactoe.positions import OPEN
 
@@ -51,7 +50,7 @@ def play_games(
     rng: np.random.Generator,
 ) -> Ints:
     """One game for each step size. `values[side]` is that side's own table. Counts the games by their result."""
-    (counts, after, entries, results, opponent), rng = borrowed((move_table, rng))
+    counts, after, entries, results, opponent = move_table
     tally, worths, previous = np.zeros(OPEN, np.int64), np.empty(9), np.empty(2, np.int64)
     for game in range(len(step_sizes)):
         step_size, fixed_side = step_sizes[game], (first_game + game) % 2 if len(opponent) else -1

@@ -84,7 +84,9 @@ class _Twins:
         return self._rows.take(self._slots, axis=1).take(who, axis=0), self._rows[who, AVAILABLE] == 1
 
     def step(self, actions: Ints, who: Ints) -> Responses:
-        return Responses(*pilot_steps.step(*self._arguments, who, actions))
+        responses = np.empty(len(who)), np.empty(len(who)), np.zeros(len(who), np.bool_)
+        pilot_steps.step(*self._arguments, who, actions, *responses)
+        return Responses(*responses)
 
 
 def pilot_sample(log: Log) -> Sample:

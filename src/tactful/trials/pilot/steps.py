@@ -6,8 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tactful.core.arrays import Flags, Floats, Ints, Records
-from tactful.core.borrowing import borrowed
-from tactful.core.compiled import inlined, kernel
+from tactful.core.compiled import in_place, inlined
 from tactful.core.mixing import scramble, uniform_at
 from tactful.models.regression.terms import fill_factors
 from tactful.models.rollout.kernel import (
@@ -117,7 +116,7 @@ def _predict_scaled(
                 space.blend[target] += weight * scratch.predictions[target]
 
 
-@kernel
+@in_place
 def step(
     compiled_model: CompiledModel,
     log: Recording,
@@ -129,12 +128,11 @@ def step(
     tape: Ints,
     who: Ints,
     actions: Ints,
-) -> tuple[Floats, Floats, Flags]:
-    """The expected reward, the reward and whether they left, for each of `who`. Their rows move on."""
-    expected, rewards, left = np.empty(len(who)), np.empty(len(who)), np.zeros(len(who), np.bool_)
-    compiled_model, log, pools, scaling, space, twins, rows = borrowed(
-        (compiled_model, log, pools, scaling, space, twins, rows)
-    )
+    expected: Floats,
+    rewards: Floats,
+    left: Flags,
+) -> None:
+    """Writes the expected reward, the reward and whether they left, for each of `who`. Their rows move on."""
     for index in range(len(who)):
         person, action = who[index], actions[index]
         twin, row, nudged = twins[person], rows[person], action != compiled_model.rest
@@ -156,4 +154,3 @@ def step(
         note_action(row, compiled_model.updates, action, nudged, np.nan, np.nan)
         note_reward(row, nudged, row[AVAILABLE] == 1, rewards[index], True)
         arrive(compiled_model, log, space.blend, row, tape[person, time + 1], False)
-    return expected, rewards, left

@@ -1,16 +1,13 @@
 """An agent's decisions and rewards for many people at once, with the agent's own steps and draws."""
 
-import numpy as np
-
 from tactful.core.arrays import Flags, Floats, Ints, Records
-from tactful.core.borrowing import borrowed
-from tactful.core.compiled import kernel
+from tactful.core.compiled import in_place
 from tactful.policy.compiled_tree import CompiledTree, decide
 from tactful.state.history import AVAILABLE, note_reward
 from tactful.state.limit_kernels import CompiledLimits
 
 
-@kernel
+@in_place
 def decide_all(
     rows: Floats,
     keys: Ints,
@@ -23,15 +20,13 @@ def decide_all(
     updates: Records,
     rest: int,
     minute: float,
-) -> tuple[Ints, Floats, Flags]:
-    """The actions, every action's probability, and whether there was a choice. `copies` pairs columns with slots."""
-    actions, choosing = np.empty(len(who), np.int64), np.empty(len(who), np.bool_)
-    chances = np.empty((len(who), compiled_tree.chances.shape[1]))
-    rows, each, compiled_tree, compiled_limits, updates = borrowed(
-        (rows, chances, compiled_tree, compiled_limits, updates)
-    )
+    actions: Ints,
+    chances: Floats,
+    choosing: Flags,
+) -> None:
+    """Writes the actions, their probabilities, and whether there was a choice. `copies` pairs columns with slots."""
     for index in range(len(who)):
-        row, own = rows[who[index]], each[index]
+        row, own = rows[who[index]], chances[index]
         for copy in range(len(copies)):
             row[copies[copy, 1]] = context[index, copies[copy, 0]]
         row[AVAILABLE] = available[index]
@@ -41,11 +36,9 @@ def decide_all(
         actions[index] = action
         if not choosing[index]:
             own[action] = 1.0
-    return actions, chances, choosing
 
 
-@kernel
+@in_place
 def record_all(rows: Floats, who: Ints, nudged: Flags, choosing: Flags, rewards: Floats, latest: bool) -> None:
-    rows = borrowed((rows,))[0]
     for index in range(len(who)):
         note_reward(rows[who[index]], nudged[index], choosing[index], rewards[index], latest)

@@ -122,7 +122,10 @@ class ScriptDecider:
 
     def decide(self, tick: int, minute: float, who: Ints, context: Floats, available: Flags) -> Choices:
         acting = (self._compiled_tree, self._compiled_limits, self._layout.updates, self._layout.rest, minute)
-        return Choices(tick, who, *decide_all(self._rows, self._keys, who, context, self._copies, available, *acting))
+        chances = np.empty((len(who), len(self._layout.actions)))
+        chosen = np.empty(len(who), np.int64), chances, np.empty(len(who), np.bool_)
+        decide_all(self._rows, self._keys, who, context, self._copies, available, *acting, *chosen)
+        return Choices(tick, who, *chosen)
 
     def record(self, choices: Choices, rewards: Floats, ended: Flags, latest: bool) -> None:
         record_all(self._rows, choices.who, choices.action != self._layout.rest, choices.choosing, rewards, latest)

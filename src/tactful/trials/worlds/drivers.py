@@ -5,7 +5,6 @@ from typing import cast
 import numpy as np
 
 from tactful.core.arrays import Flags, Floats, Ints, Records
-from tactful.core.borrowing import borrowed
 from tactful.core.compiled import inlined, kernel
 from tactful.core.mixing import scramble, uniform_at
 from tactful.policy.compiled_tree import CompiledTree, pick, weigh
@@ -28,7 +27,7 @@ _DRIFT_DRAWS = 100
 _GAP_DRAWS = _DRIFT_DRAWS + MAX_SIGNALS
 
 
-@kernel
+@inlined
 def _advance(person: SimulatedPerson, action: int, mechanism: Mechanism, drifts: Records) -> Response:
     expected, reward, hazard = respond(person, action, mechanism)
     person.time += 1
@@ -76,7 +75,6 @@ def step(
 ) -> tuple[Floats, Floats, Flags]:
     """The expected reward, the reward and whether they left, for each of `who`."""
     expected, rewards, left = np.empty(len(who)), np.empty(len(who)), np.empty(len(who), np.bool_)
-    people, mechanism, drifts = borrowed((people, mechanism, drifts))
     for index in range(len(who)):
         person = people[who[index]]
         action = int(actions[index]) if person["available"] else REST
@@ -104,9 +102,6 @@ def roll_out(
     No one leaves: each point is weighted by the chance of still being there, which has the same mean and less noise.
     """
     totals, chances = np.empty((len(people), 4)), np.empty(compiled_tree.chances.shape[1])
-    people, rows, mechanism, drifts, readings, compiled_tree, compiled_limits, updates = borrowed(
-        (people, rows, mechanism, drifts, readings, compiled_tree, compiled_limits, updates)
-    )
     for index in range(len(people)):
         person, row, present = people[index], rows[index], 1.0
         choices = scramble(person["key"], 0)

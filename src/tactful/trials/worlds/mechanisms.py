@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tactful.core.compiled import inlined, kernel
+from tactful.core.compiled import inlined
 from tactful.trials.worlds.composition import Composition, compose, respond_composed
 from tactful.trials.worlds.people import POINTS_A_DAY, SimulatedPerson, normal, uniform
 
@@ -188,7 +188,7 @@ def _plan_then_cue(person: SimulatedPerson, action: int) -> Response:
     return _with_noise(person, expected)
 
 
-@kernel
+@inlined
 def respond(person: SimulatedPerson, action: int, mechanism: Mechanism) -> Response:
     """Choosing here, not by passing functions, lets one cached copy of each driver serve every world."""
     kind = mechanism.kind

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tactful.core.compiled import inlined, kernel
+from tactful.core.compiled import inlined
 from tactful.core.mixing import scramble, uniform_at
 from tactful.state.history import MINUTES_A_DAY
 
@@ -41,7 +41,7 @@ def minute_of(time: Any) -> Any:
     return _FIRST_MINUTE + time // POINTS_A_DAY * MINUTES_A_DAY + time % POINTS_A_DAY * _MINUTES_APART
 
 
-@kernel
+@inlined
 def normal_at(key: int, counter: int) -> float:
     """A standard normal draw, by Marsaglia's polar method."""
     while True:
