@@ -6,13 +6,14 @@ import numpy as np
 
 from tactful.core.arrays import Ints
 from tactful.evaluation.immediate import immediate_gain
-from tactful.learners.components import NUDGES_TODAY, component_codes
+from tactful.learners.components import component_codes
 from tactful.models.sample import Sample
 from tactful.policy.compiled_tree import weigh_rows
 from tactful.policy.components import own_tree
 from tactful.policy.policy import Policy
 from tactful.policy.tree import Tree, compile_tree, forks, grafted, reaching
 from tactful.policy.words import routes, rule_text
+from tactful.state.features import NUDGES_TODAY
 from tactful.state.history import LAST_NUDGE_DAY, LAST_NUDGE_INSTANT
 from tactful.study.limits import COMPONENT
 

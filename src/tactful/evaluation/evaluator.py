@@ -80,9 +80,7 @@ class PolicyEvaluator:
 
     def _reads_history(self, tree: Tree) -> bool:
         kinds = {self.sample.layout.features[slot].kind for slot in slots_read(tree)}
-        limits = self.sample.limits
-        is_capped = limits.per_day is not None or limits.min_gap_minutes is not None
-        return is_capped or bool(kinds - {"context", "decisions", "points_left"})
+        return self.sample.limits.depend_on_nudges or bool(kinds - {"context", "decisions", "points_left"})
 
     def _weighted_within(self, window: int, immediate: Immediate) -> Gain | None:
         sample, gain = self.sample, immediate.gain

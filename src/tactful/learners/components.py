@@ -37,15 +37,13 @@ from tactful.policy.tree import (
     relabelled,
     slots_read,
 )
-from tactful.state.features import Feature
+from tactful.state.features import HOUR, NUDGES_TODAY
 from tactful.state.history import MINUTES_A_DAY
 from tactful.state.points import first_points, make_points
 from tactful.study.labels import find_label
 from tactful.study.limits import COMPONENT
 from tactful.study.log import Log
 from tactful.trees.tree import Split
-
-NUDGES_TODAY, HOUR = Feature(kind="nudges_today"), Feature(kind="hour")
 
 
 def component_codes(sample: Sample) -> dict[str, int]:

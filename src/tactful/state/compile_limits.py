@@ -4,7 +4,7 @@ import numpy as np
 
 from tactful.core.arrays import Floats
 from tactful.core.errors import InputError
-from tactful.state.features import Feature, Layout, Region, context_feature
+from tactful.state.features import HOUR, Feature, Layout, Region, context_feature
 from tactful.state.history import ANY_NUDGE
 from tactful.state.limit_kernels import CLAUSE, DAILY_CAP, QUIET_HOURS, TOO_SOON, CompiledLimits
 from tactful.study.labels import FLAG_WORDS, NO_REST, find_label, label_key
@@ -27,13 +27,13 @@ def own_limits(limits: Limits) -> list[tuple[str, int, list[ClockTest]]]:
     """Each component's limits on the clock: its name, the reason, and the tests that close it where all hold."""
     found: list[tuple[str, int, list[ClockTest]]] = []
     for name, own in limits.components.items():
-        where, hour = Region(column=COMPONENT, one_of=(name,)), Feature(kind="hour")
+        where = Region(column=COMPONENT, one_of=(name,))
         if own.per_day is not None:
             found.append((name, DAILY_CAP, [(Feature(kind="nudges_today", where=where), own.per_day, False)]))
         if own.min_gap_minutes is not None:
             found.append((name, TOO_SOON, [(Feature(kind="minutes_since", where=where), own.min_gap_minutes, True)]))
         for start, end in quiet_minutes(own.quiet_hours):
-            ends = [(hour, start / 60, False), (hour, end / 60, True)]
+            ends = [(HOUR, start / 60, False), (HOUR, end / 60, True)]
             found += [(name, QUIET_HOURS, tests) for tests in ([ends] if start <= end else [ends[:1], ends[1:]])]
     return found
 

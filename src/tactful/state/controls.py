@@ -5,10 +5,11 @@ regression, the doses keep only what the randomisation gave them.
 """
 
 from collections.abc import Iterable
+from functools import cache
 
 import numpy as np
 
-from tactful.core.arrays import Floats, Ints
+from tactful.core.arrays import Flags, Floats, Ints
 from tactful.core.compiled import in_place
 from tactful.state.ageing import decayed, missed_before
 from tactful.state.features import Feature, Layout
@@ -17,14 +18,37 @@ from tactful.study.labels import NO_REST
 from tactful.study.log import Log
 
 _MOST_ACTIONS = 8
+_FEEDBACK_DECAYS = (0.0, 0.5, 0.8, 0.93)
+_FEEDBACK = 10.83
+"""The chi-square, at p = 0.001, from which a probability is taken to follow the draw before it."""
+
+
+def _taken(log: Log, action: int) -> Flags:
+    return np.asarray(log.action != log.rest if action == ANY_NUDGE else log.action == action)
 
 
 def _chance(log: Log, action: int) -> Floats:
     if log.probabilities is None:
         # All that is known is that someone unavailable gets no nudge.
-        taken = log.action != log.rest if action == ANY_NUDGE else log.action == action
-        return np.asarray(log.available * taken[log.available].mean())
+        return np.asarray(log.available * _taken(log, action)[log.available].mean())
     return 1 - log.probabilities[:, log.rest] if action == ANY_NUDGE else log.probabilities[:, action]
+
+
+def _exogenous(log: Log, values: Floats, action: int, missed: Ints) -> Floats:
+    """Less what they owe to the person's earlier draws of the action, as a probability does under a cap.
+
+    To adjust for that part would be to condition on a consequence of the dose, and a spent cap would pass the evening's
+    rewards off as its work. Without it, the regression is that of instrumental variables.
+    """
+    centred = values - values.mean()
+    coins = [_taken(log, one) - _chance(log, one) for one in {action, action if log.rest == NO_REST else ANY_NUDGE}]
+    sums = (decayed_sums(coin, log.starts, decay, 0, missed) for decay in _FEEDBACK_DECAYS for coin in coins)
+    latest = [next(sums) for _ in coins]
+    scores = np.array(latest) * centred
+    if (scores.sum(axis=1) ** 2 <= _FEEDBACK * (scores**2).sum(axis=1)).all():
+        return values
+    past = np.array([*latest, *sums])
+    return np.asarray(values - np.linalg.lstsq(past @ past.T, past @ centred, rcond=None)[0] @ past)
 
 
 def reserve_controls(log: Log, layout: Layout) -> None:
@@ -34,13 +58,15 @@ def reserve_controls(log: Log, layout: Layout) -> None:
         actions += [action for action in range(len(log.actions)) if action != layout.rest]
     for action in actions:
         chance = _chance(log, action)
-        if np.ptp(chance[log.available]) > 1e-9:
+        if np.ptp(chance[log.available | log.limits.depend_on_nudges]) > 1e-9:
             layout.chance_slots[action] = layout.reserve()
         if np.ptp(chance) > 1e-9:
             name = None if action == ANY_NUDGE else log.actions[action]
             for feature, slot in layout.slots.items():
                 if feature.is_dose and not (feature.lag or feature.where) and feature.name == name:
                     layout.expected_slots[slot] = layout.reserve()
+                    if name is None and log.limits.depend_on_nudges:
+                        layout.nudged_dose_slots[slot] = layout.reserve()
 
 
 def reserve_screened_controls(layout: Layout, features: Iterable[Feature]) -> None:
@@ -52,20 +78,26 @@ def reserve_screened_controls(layout: Layout, features: Iterable[Feature]) -> No
 
 
 def fill_controls(log: Log, layout: Layout, rows: Floats, first_slot: int = 0) -> None:
-    for action, slot in layout.chance_slots.items():
-        rows[:, slot] = _chance(log, action)
     missed = missed_before(log, layout.pace)
+    chance_of = cache(lambda action: _exogenous(log, _chance(log, action), action, missed))
+    for action, slot in layout.chance_slots.items():
+        if slot >= first_slot:
+            rows[:, slot] = chance_of(action)
     for dose_slot, slot in layout.expected_slots.items():
         if slot < first_slot:
             continue
         dose = layout.features[dose_slot]
-        chance = _chance(log, ANY_NUDGE if dose.name is None else layout.action_index(dose.name))
+        chance = chance_of(ANY_NUDGE if dose.name is None else layout.action_index(dose.name))
         if dose.where:
             chance = chance * layout.within(dose.where, rows)
         elif not dose.lag:
             # Less its mean, so that the rise of every dose from zero can still tell of its effect.
             chance = chance - chance.mean()
         rows[:, slot] = decayed_sums(np.ascontiguousarray(chance), log.starts, dose.decay, dose.lag, missed)
+        if dose_slot in layout.nudged_dose_slots:
+            given, counts = _chance(log, ANY_NUDGE), rows[:, dose_slot]
+            together = _exogenous(log, (given - given.mean()) * (counts - counts.mean()), ANY_NUDGE, missed)
+            rows[:, layout.nudged_dose_slots[dose_slot]] = together + given.mean() * rows[:, slot]
 
 
 def decayed_sums(values: Floats, starts: Ints, decay: float, lag: int, missed: Ints) -> Floats:

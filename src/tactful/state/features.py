@@ -178,6 +178,9 @@ def points_ago(count: int) -> str:
     return f"{_points(count)} ago"
 
 
+NUDGES_TODAY, HOUR = Feature(kind="nudges_today"), Feature(kind="hour")
+
+
 def context_feature(name: str) -> Feature:
     return Feature(kind="context", name=name)
 
@@ -216,6 +219,8 @@ class Layout:
         # Only a log's layout has these: where its controls lie, for each action and for each dose's slot.
         self.chance_slots: dict[int, int] = {}
         self.expected_slots: dict[int, int] = {}
+        self.nudged_dose_slots: dict[int, int] = {}
+        """For a nudge times a dose, where a limit makes the chance of a nudge follow the dose."""
         self._add(features)
 
     def extended(self, features: Iterable[Feature]) -> "Layout":
@@ -239,6 +244,10 @@ class Layout:
         changing = sorted((f for f in self.slots if f.lag or f.is_dose or f.horizon), key=lambda f: -f.lag)
         changing = [f for f in self.slots if f.follows_clock] + changing
         self.updates = np.array([self._update(feature) for feature in changing], history.UPDATE)
+
+    @property
+    def control_slots(self) -> set[int]:
+        return {*self.chance_slots.values(), *self.expected_slots.values(), *self.nudged_dose_slots.values()}
 
     def reserve(self) -> int:
         """A new slot at the end of the row."""

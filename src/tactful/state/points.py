@@ -16,7 +16,7 @@ from tactful.state.ageing import age, missed_before, pace_of
 from tactful.state.compile_limits import action_costs, compile_limits, forbidding_labels, limit_features
 from tactful.state.controls import fill_controls, reserve_controls, reserve_screened_controls
 from tactful.state.digests import person_digests
-from tactful.state.features import OTHER_CATEGORY, Feature, Layout, context_feature
+from tactful.state.features import HOUR, OTHER_CATEGORY, Feature, Layout, context_feature
 from tactful.state.history import AVAILABLE, note_action, note_reward, note_time
 from tactful.state.limit_kernels import CompiledLimits, has_choice
 from tactful.state.shared_limits import for_sharing
@@ -191,6 +191,7 @@ def make_points(
                 *_dose_features(log, horizon),
                 *features,
                 *limit_features(log.limits),
+                *[HOUR] * log.limits.depend_on_nudges,
             ],
             {column.name: column.labels for column in columns if column.labels is not None},
             log.actions,

@@ -128,6 +128,10 @@ class Limits(Schema):
         return self.need_local_clock or any(one.min_gap_minutes is not None for one in self._clocks)
 
     @property
+    def depend_on_nudges(self) -> bool:
+        return any(one.per_day is not None or one.min_gap_minutes is not None for one in self._clocks)
+
+    @property
     def need_local_clock(self) -> bool:
         return any(one.per_day is not None or one.quiet_hours is not None for one in self._clocks)
 

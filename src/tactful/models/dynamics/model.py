@@ -91,7 +91,8 @@ def fit_model(
         return {*slots, *(slot for slot, f in features.items() if sample.layout.slots[f.lagged(0)] in slots)}
 
     barred = with_lags(unruly) | {s for s in sample.dose_slots if features[s].half_life + features[s].lag >= longest}
-    barred |= set() if longest else {SINCE_NUDGE}
+    # The time since a nudge has no control, and under a cap it tells which points the cap has closed.
+    barred |= set() if longest and not sample.layout.nudged_dose_slots else {SINCE_NUDGE}
     candidates = Candidates(sample, {*sample.dose_slots, *with_lags(moved)}, clock_slots(sample), barred, spec)
     options = _options(sample, trees)
     actions = action_terms(sample, options)

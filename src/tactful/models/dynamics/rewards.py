@@ -8,7 +8,7 @@ import numpy as np
 from tactful.core.arrays import Floats, Ints
 from tactful.models.dynamics.outcomes import imputed, winsorised_rewards
 from tactful.models.dynamics.screen import strongest_carry_over
-from tactful.models.dynamics.shared_time import needs_time_effects, slow_doses
+from tactful.models.dynamics.shared_time import daily_course, needs_time_effects, slow_doses
 from tactful.models.dynamics.transitions import MOST_SELECTING_ROWS
 from tactful.models.regression.candidates import Candidates
 from tactful.models.regression.fits import Fit, LeastSquares
@@ -45,8 +45,9 @@ def fit_reward(
     rows = np.flatnonzero(~np.isnan(robust))
     robust = robust[rows] - (0.0 if borrowed is None else borrowed.predict(sample, rows))
     regression = LeastSquares(sample, rows[:MOST_SELECTING_ROWS], robust[:MOST_SELECTING_ROWS])
-    closed = sample.scales.plain_terms(AVAILABLE) if not sample.available[rows].all() else []
-    forced, offered = [(), *actions, *closed], _offered(candidates, actions, trees)
+    # Where limits close decisions, the policy moves availability, and must not be credited with what it stands for.
+    closed = [] if sample.available[rows].all() or sample.logs_closures else sample.scales.plain_terms(AVAILABLE)
+    forced, offered = [(), *actions, *closed, *daily_course(sample)], _offered(candidates, actions, trees)
     margins = select(regression, candidates, forced, offered)
     if spec.time_effects and not uses_blocks(sample) and needs_time_effects(regression, candidates, list(margins)):
         regression.time_effects = True

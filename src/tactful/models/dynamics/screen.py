@@ -126,7 +126,9 @@ def _context_bins(sample: Sample, slots: list[int], size: int) -> Bins:
         np.append(bins.is_category[kept], False),
         np.vstack([bins.edges[kept], np.append(0.5, np.full(bins.edges.shape[1] - 1, np.inf))]),
         np.cumsum([0, *np.diff(bins.offsets)[kept], 3]),
-        np.ascontiguousarray(np.column_stack([bins.codes[:size, kept], sample.available[:size]]), np.uint8),
+        np.ascontiguousarray(
+            np.column_stack([bins.codes[:size, kept], sample.available[:size] | sample.logs_closures]), np.uint8
+        ),
     )
 
 

@@ -6,6 +6,7 @@ that is needed.
 """
 
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 from scipy.special import chdtrc
@@ -15,6 +16,7 @@ from tactful.models.regression.fits import LeastSquares
 from tactful.models.regression.terms import Ramp, Term, has_action, slots_in
 from tactful.models.sample import Sample
 from tactful.models.tuning import FLAT_LEVEL, SLOW_HALF_LIFE, TREND_LEVEL
+from tactful.state.features import HOUR
 from tactful.state.history import DECISIONS
 from tactful.state.points import Points
 
@@ -31,6 +33,14 @@ def time_shapes(sample: Sample, *knots: float) -> list[Ramp]:
         return []
     knots = knots or (sample.horizon / 10, sample.horizon / 3, clock.high)
     return [replace(clock, high=knot, centre=knot) for knot in knots if clock.low < knot <= clock.high]
+
+
+def daily_course(sample: Sample) -> list[Term]:
+    """A piecewise line in the hour. Under a cap or a gap, doses tell the time of day."""
+    if HOUR not in sample.layout.slots or (hour := sample.scales.ramp(sample.layout.slots[HOUR])) is None:
+        return []
+    knots = np.unique(np.quantile(sample.scales.known(hour.slot), [0, 0.3, 0.5, 0.7, 1], method="lower")).tolist()
+    return [(replace(hour, low=low, high=high, centre=low),) for low, high in pairwise(knots)]
 
 
 def time_matters(

@@ -82,13 +82,17 @@ class Candidates:
 
     def _as_expected(self, term: Term) -> Term:
         layout, factors, changed = self.sample.layout, list[Factor](), False
+        for dose in term if Taken() in term else ():
+            if isinstance(dose, Ramp) and (both := layout.nudged_dose_slots.get(dose.slot)):
+                others = (factor for factor in term if factor not in (Taken(), dose))
+                return product(Ramp(both, -np.inf, np.inf, 0.0, dose.scale), *others)
         for factor in term:
             if isinstance(factor, Taken):
                 slot = layout.chance_slots.get(factor.action)
                 if slot is None and slots_in(term) and self.spec.shrink_selected and self.sample.scales.ramp(AVAILABLE):
                     # Only the available are nudged, so a nudge would stand in for whatever sets them apart.
                     slot = AVAILABLE
-                factors += [] if slot is None else [Ramp(slot, 0.0, 1.0, 0.0, 0.5)]
+                factors += [] if slot is None else [Ramp(slot, -np.inf, np.inf, 0.0, 0.5)]
                 changed |= slot is not None
             elif factor.slot in layout.expected_slots and (
                 ramp := self.sample.scales.ramp(layout.expected_slots[factor.slot])
@@ -145,7 +149,8 @@ class Candidates:
             # A steady policy lives at one end of a dose's range, where a step would rest on a few lucky rows.
             if steps[row, place].max() > lines[row, place] + KNOT and slot not in self.sample.dose_slots:
                 shapes.append(Side(Split(slot, float(edges[steps[row, place].argmax()])), True))
-            if bends[row, place].max() > lines[row, place] + KNOT:
+            # Under a cap, a bend in a dose would only mark the points that the cap has closed.
+            if bends[row, place].max() > lines[row, place] + KNOT and slot not in self.sample.layout.nudged_dose_slots:
                 knot = float(edges[bends[row, place].argmax()])
                 shapes += [replace(line, low=knot, centre=knot), replace(line, high=knot, centre=knot)]
             found.append((float(promise[row, place]), [product(*parent, shape) for shape in shapes]))

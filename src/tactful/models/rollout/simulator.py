@@ -32,6 +32,7 @@ from tactful.policy.compiled_tree import CompiledTree
 from tactful.policy.tree import compile_tree
 from tactful.state.ageing import missed_before
 from tactful.state.compile_limits import compile_limits
+from tactful.state.features import HOUR
 from tactful.state.history import AVAILABLE, DECISIONS
 from tactful.state.limit_kernels import DAILY_CAP, OPEN, TOO_SOON
 from tactful.study.limits import Limits
@@ -132,7 +133,7 @@ class Simulator:
         )
         compiled_limits, as_logged = sample.compiled_limits, False
         if compiled_tree is None:
-            fixed = self.sample.fixed_chances
+            fixed = None if sample.logs_closures else sample.fixed_chances
             compiled_tree, as_logged = compile_tree(fixed or (0.0,) * self.sample.action_count), fixed is None
             compiled_limits, recording = (
                 compile_limits(Limits(), sample.layout),
@@ -190,7 +191,7 @@ def make_simulator(
     read |= {layout.context[feature.where.column] for feature in features if feature.where}
     read |= {layout.slots[feature] - 1 for feature in features if feature.kind == "minutes_since"}
     keep_step = sample.limits.need_clock or bool(read & model.clocks - {DECISIONS})
-    logged = {*layout.context.values(), *layout.chance_slots.values(), *layout.expected_slots.values()}
+    logged = {*layout.context.values(), *layout.control_slots, layout.slots.get(HOUR)}
     replayed = (read & logged) - {move.slot for move in model.transitions}
 
     residual = np.full(len(sample), np.nan)
