@@ -3,7 +3,7 @@
 import datetime
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, ValidationError
@@ -15,7 +15,7 @@ from tactful.state.live_inputs import as_number, is_gap
 from tactful.study.components import component_name
 from tactful.study.labels import find_label, label_text
 from tactful.study.limits import COMPONENT
-from tactful.study.questions import SEPARATOR, UNASKED
+from tactful.study.questions import ASK_ALL_CHANCE, ASKED_ALL, SEPARATOR, UNASKED
 from tactful.study.schema import Label, Schema, explain
 
 MAX_TEXT = 200
@@ -49,6 +49,7 @@ class Upload(Schema):
     time: Time
     context: dict[str, Any]
     component: str | None = None
+    unread: list[str] = Field(default=[], description="Context that is null only because it was not needed.")
     available: bool = True
     action: Label
     probability: float = Field(gt=0, le=1, description="Of the action that was taken.")
@@ -111,9 +112,27 @@ def clean_reward(terms: ServedStudy, value: Any) -> float | None:
 
 
 def _clean_label(key: str, value: Any) -> str | None:
+    if isinstance(value, str):
+        return None if is_gap(value) else clean_name(key, value.strip())
     if isinstance(value, _COLLECTIONS):
         raise InputError(f"{key} is {value!r:.40}. Give one label, or null where it is unknown.")
-    return None if is_gap(value) else clean_name(key, label_text(value))
+    return None if is_gap(value) else clean_name(key, value)
+
+
+_CLEANERS: dict[str, Callable[[str, Any], float | str | None]] = {"number": clean_number, "category": _clean_label}
+
+
+def fits(terms: ServedStudy, name: str, value: Any) -> bool:
+    """Whether a request could give this column this value."""
+    if name not in terms.context:
+        return False
+    try:
+        cleaned = _CLEANERS[terms.context[name]](name, value)
+        if name in terms.questions:
+            terms.questions[name].check(name, cleaned)
+    except InputError:
+        return False
+    return True
 
 
 def clean_request(terms: ServedStudy, given: Mapping[str, Any], component: object) -> Context:
@@ -145,10 +164,15 @@ def clean_context(terms: ServedStudy, given: Mapping[str, Any]) -> Context:
     if not given.keys() >= kinds.keys() and (unknown := [name for name in given if name not in kinds]):
         absent = ", ".join(name for name in kinds if name not in given)
         raise InputError(f"context has {unknown[0]!r:.60}, which the study does not name. It lacks: {absent}.")
-    return {
-        name: (clean_number if kind == "number" else _clean_label)(name, given.get(name))
-        for name, kind in kinds.items()
-    }
+    return {name: _CLEANERS[kind](name, given.get(name)) for name, kind in kinds.items()}
+
+
+def uploaded_context(terms: ServedStudy, upload: Upload) -> Context:
+    """A question that the device never put is unasked, and not declined. No device puts all questions at random."""
+    unasked = terms.questions.keys() & upload.unread
+    given = {name: value for name, value in upload.context.items() if name not in unasked}
+    context = clean_request(terms, given, upload.component)
+    return context | {ASKED_ALL: 0.0, ASK_ALL_CHANCE: 0.0} if terms.questions else context
 
 
 def uploaded_choice(terms: ServedStudy, upload: Upload) -> tuple[int, list[float]]:

@@ -29,7 +29,7 @@ from tactful.state.history import (
     RESPONSE,
 )
 from tactful.state.limit_kernels import FORBIDDEN, OPEN, REASONS
-from tactful.state.live_inputs import ContextWriter, clock_minutes
+from tactful.state.live_inputs import ContextWriter, clock_minutes, hides_zone
 from tactful.study.components import component_name
 from tactful.study.labels import NO_REST
 from tactful.study.limits import COMPONENT
@@ -37,12 +37,11 @@ from tactful.trees.tree import paths
 
 STATE_VERSION = 1
 _SEEDS = 2**53  # What JSON carries exactly in every language.
-
-
 MOST_WAITING = 50
 """The earlier decisions that can still take a late reward."""
 MOST_SET_ASIDE = 4
 WHICH_DECISION = "The last two decisions both await a reward. Say which this is for: record(reward, decision.id)."
+IN_UTC = "The time is in UTC, and this policy goes by the person's own clock. Give their local time."
 _LAST_NUDGE = slice(LAST_NUDGE_DAY, LAST_NUDGE_INSTANT + 1)
 
 
@@ -62,14 +61,16 @@ class Actor:
     """What all the followers of one policy share."""
 
     def __init__(self, spec: PolicySpec, layout: Layout, rules: list[str]) -> None:
-        self.compiled_tree, self.compiled_limits = compiled_tree, compiled_limits = (
-            bind(spec, layout),
-            compile_limits(spec.limits, layout),
-        )
+        self.compiled_tree = compiled_tree = bind(spec, layout)
+        self.compiled_limits = compiled_limits = compile_limits(spec.limits, layout)
         self.layout = layout
         self.horizon = spec.horizon
         self.writer = ContextWriter(layout)
         self.need_clock = spec.limits.need_clock
+        self.need_local_clock = spec.limits.need_local_clock or any(
+            feature.kind in ("hour", "nudges_today") for feature in layout.slots
+        )
+        self.questions_per_day = spec.limits.questions_per_day
         self.pace = spec.pace
         self.components = tuple(spec.limits.components)
         self.limits_reach = 2 * MINUTES_A_DAY + (spec.limits.min_gap_minutes or 0.0)
@@ -99,6 +100,8 @@ class Follower:
         self._waiting: deque[tuple[int, bool, bool]] = deque(maxlen=MOST_WAITING)
         self._set_aside: list[list[float]] = []
         self._last_minute = math.nan
+        self._asked: list[int] = []
+        """The latest local date on which questions were put, and how many."""
         if state is not None:
             self._resume(state)
         self._arguments = (self._row, self._chances, *actor.arguments, self._seed)
@@ -125,13 +128,13 @@ class Follower:
         # A component's request lacks the columns of the others.
         lazily = ask is not None or bool(actor.components)
         actor.writer.write(self._row, dict.fromkeys(layout.context) | dict(context) if lazily else context)
-        local, instant = clock_minutes(time) if actor.need_clock else (math.nan, math.nan)
-        if actor.pace:
-            self._age(actor.pace, clock_minutes(datetime.datetime.now(datetime.UTC) if time is None else time)[1])
-        if actor.need_clock and not abs(instant - self._row.item(LAST_NUDGE_INSTANT)) <= actor.limits_reach:
-            self._follow_clock(instant)
+        local = instant = math.nan
+        if actor.need_clock or actor.pace or actor.questions_per_day:
+            local, instant = self._arrive(time)
         if lazily:
             self._complete(dict(context), ask, available, (local, instant))
+        if not actor.need_clock:  # The last nudge's time is then not kept, here or in the exports.
+            local = instant = math.nan
         id = int(self._row.item(DECISIONS))
         action, probability, leaf, reason, had_choice = decide_once(*self._arguments, available, local, instant)
         if self._awaiting is not None:
@@ -144,20 +147,42 @@ class Follower:
         decision.id = id
         return decision
 
+    def _arrive(self, time: object) -> tuple[float, float]:
+        """Brings the row up to this time, and gives it in minutes: on the local clock, and in UTC."""
+        actor = self._actor
+        if (actor.need_local_clock or actor.questions_per_day) and hides_zone(time):
+            raise InputError(IN_UTC)
+        is_now = time is None and not actor.need_clock
+        local, instant = clock_minutes(datetime.datetime.now().astimezone() if is_now else time)
+        if actor.pace:
+            self._age(actor.pace, instant)
+        if actor.need_clock and not abs(instant - self._row.item(LAST_NUDGE_INSTANT)) <= actor.limits_reach:
+            self._follow_clock(instant)
+        return local, instant
+
     def _complete(
         self, known: dict[str, Any], ask: Callable[[str], Any] | None, available: bool, clock: tuple[float, float]
     ) -> None:
         actor, layout = self._actor, self._actor.layout
         self._row[AVAILABLE] = available
         time_once(self._row, layout.updates, *clock)
+        asked, cap = self._asked, actor.questions_per_day
         while unknown := {slot: name for name, slot in layout.context.items() if name not in known}:
             slot = next_slot(actor.compiled_tree, actor.compiled_limits, self._row, unknown, layout.rest, clock)
             if slot is None:
-                return
+                break
             if ask is None:
                 raise InputError(f'The context has no "{unknown[slot]}". Give it, or None where it is unknown.')
+            if cap:
+                day = int(clock[0] // MINUTES_A_DAY)
+                # A clock that steps back over midnight must not reopen the cap.
+                day, count = asked if asked and asked[0] - day in (0, 1) else (day, 0)
+                if count >= cap:
+                    break
+                asked = [day, count + 1]
             known[unknown[slot]] = ask(unknown[slot])
             actor.writer.write(self._row, dict.fromkeys(layout.context) | known)
+        self._asked = asked
 
     def _age(self, pace: float, instant: float) -> None:
         minute, layout = math.floor(instant), self._actor.layout
@@ -214,6 +239,7 @@ class Follower:
             "waiting": list(map(list, self._waiting)),
             "set_aside": list(map(list, self._set_aside)),
             "last_minute": not math.isnan(self._last_minute) and self._last_minute,
+            "asked": list(self._asked),
         }
         return {
             "version": STATE_VERSION,
@@ -235,5 +261,6 @@ class Follower:
             self._waiting.extend((int(one[0]), bool(one[1]), bool(one[2])) for one in state.get("waiting", ()))
             self._set_aside = [[float(day), float(count), float(at)] for day, count, at in state.get("set_aside", ())]
             self._last_minute = float(state.get("last_minute", math.nan))
+            self._asked = [int(state["asked"][0]), int(state["asked"][1])] if "asked" in state else []
         except (LookupError, TypeError, ValueError):
             raise InputError("That state does not fit this policy. Pass what its own state() gave.") from None

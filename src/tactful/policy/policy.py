@@ -95,8 +95,6 @@ class Policy:
         """
         from tactful.policy.exports import export_policy
 
-        if to == "sql" and any(feature.follows_clock for feature in self.features):
-            raise InputError("This policy shares out a day's nudges, which SQL cannot. Export python or javascript.")
         return export_policy(self._actor, to, **names)
 
     @property

@@ -4,6 +4,7 @@ import datetime
 import math
 import unicodedata
 from collections.abc import Mapping
+from functools import lru_cache, partial
 from typing import Any
 
 from tactful.core.arrays import Floats
@@ -12,6 +13,7 @@ from tactful.state.features import OTHER_CATEGORY, Layout
 from tactful.study.labels import FLAG_WORDS, MISSING_WORDS, label_key, likeness, spelling
 from tactful.study.numerals import read_alone
 
+ZONELESS_ENDINGS = ("Z", "-00:00", "-0000")
 _GAPS = frozenset(MISSING_WORDS)
 _FIRST_DAY = datetime.date(1970, 1, 1).toordinal()
 _MINUTE = datetime.timedelta(minutes=1)
@@ -28,6 +30,11 @@ def clock_minutes(time: object) -> tuple[float, float]:
     seconds = (((moment.toordinal() - _FIRST_DAY) * 24 + moment.hour) * 60 + moment.minute) * 60 + moment.second
     local, offset = (seconds * 1_000_000 + moment.microsecond) / 60_000_000, moment.utcoffset()
     return local, local - offset / _MINUTE if offset else local
+
+
+def hides_zone(time: object) -> bool:
+    """Whether it says when, and nothing of where (RFC 9557)."""
+    return isinstance(time, str) and time.endswith(ZONELESS_ENDINGS)
 
 
 def is_gap(value: Any) -> bool:
@@ -52,18 +59,18 @@ class ContextWriter:
 
     def __init__(self, layout: Layout) -> None:
         self._numbers = [(name, slot) for name, slot in layout.context.items() if name not in layout.labels]
-        self._categories = [
-            (name, slot, _codes(layout.labels[name])) for name, slot in layout.context.items() if name in layout.labels
-        ]
+        coders = {name: partial(_code, _codes(layout.labels[name])) for name in layout.context if name in layout.labels}
+        # Matching the spellings of a label costs more than deciding, and the same few come again and again.
+        self._categories = [(name, layout.context[name], code, lru_cache(1024)(code)) for name, code in coders.items()]
 
     def write(self, row: Floats, context: Mapping[str, Any]) -> None:
         try:
             for name, slot in self._numbers:
                 value = context[name]
                 row[slot] = value if type(value) is float else _number(name, value)
-            for name, slot, codes in self._categories:
+            for name, slot, code, cached_code in self._categories:
                 value = context[name]
-                row[slot] = codes[value] if type(value) is str and value in codes else _code(value, codes)
+                row[slot] = cached_code(value) if type(value) is str else code(value)
         except KeyError as error:
             raise InputError(f'The context has no "{error.args[0]}". Give it, or None where it is unknown.') from None
 
@@ -75,7 +82,7 @@ def _codes(labels: tuple[str, ...]) -> dict[str, float]:
     )
 
 
-def _code(value: Any, codes: dict[str, float]) -> float:
+def _code(codes: dict[str, float], value: Any) -> float:
     if type(value) is not str and is_gap(value):
         return math.nan
     key = label_key(value)

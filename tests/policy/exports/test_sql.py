@@ -51,6 +51,18 @@ def test_no_action_rests_on_a_history_that_cannot_be_read(in_sql, column, cell):
     assert {row[4] for row in scored[:2]} == {f'Cannot read "{column}".', f'In an earlier row: Cannot read "{column}".'}
 
 
+@pytest.mark.parametrize("zone", ["Z", "-00:00", "+00"])
+def test_a_time_in_utc_is_refused_where_a_limit_needs_the_persons_clock(in_sql, zone):
+    time, quiet = f"2027-01-31T10:00:00{zone}", policy_of(NUDGE, quiet_hours=["22:00", "07:00"])
+    (row,) = in_sql(quiet, ROLES, [("a", time, "1", None)])
+    assert row[2] is None and "in UTC" in row[4]
+    assert actions(in_sql(policy_of(NUDGE, min_gap_minutes=5), ROLES, [("a", time, "1", None)])) == ["1"]
+    if zone != "+00":
+        with pytest.raises(InputError, match="in UTC"):
+            quiet.follow().decide({}, time=time)
+    assert policy_of(NUDGE, min_gap_minutes=5).follow().decide({}, time=time).action == "1"
+
+
 def test_no_cell_stops_the_query(in_sql):
     rng = random.Random(0)
     cells = ["5+", "1e", "e5", "+-5", "1e5.5", "1e999", "1e-999", "99999999999e300", "9" * 400, "1e+300", "-.5e-2"]

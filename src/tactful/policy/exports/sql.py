@@ -11,8 +11,11 @@ from typing import NamedTuple
 from tactful.core.errors import InputError
 from tactful.policy.exports.program import PlainData, Program
 from tactful.policy.exports.quoting import render, sql_text
+from tactful.policy.following import IN_UTC
 from tactful.state import ageing, history
+from tactful.state.live_inputs import ZONELESS_ENDINGS
 from tactful.study.labels import label_key
+from tactful.study.limits import COMPONENT
 
 _REWARD_SLOTS = {history.LAST_REWARD, history.MEAN_REWARD, history.RESPONSE}
 _FLAG_DIGITS = {"true": "1", "false": "0"}
@@ -42,9 +45,11 @@ def query(program: Program, table: SqlTable) -> str:
     lags = {slot: (layout.slots[f.lagged(0)], f.lag) for slot, f in layout.features.items() if f.lag}
     asked = {test["slot"] for test in tests}
     needed = {lags[slot][0] if slot in lags else slot for slot in asked}
-    counts = [update for update in updates if update["source"] == history.NO_SOURCE and not update["counts_down"]]
+    clocks = [update for update in updates if update["clock"] != history.NO_CLOCK]
+    counts = [one for one in updates if one["source"] == history.NO_SOURCE and not (one["counts_down"] or one["clock"])]
     leaves = list(_leaves(tree, 0, []))
     capped = constants["PER_DAY"] is not None or constants["MIN_GAP"] is not None
+    capped |= any(update["clock"] != history.HOUR for update in clocks)
     needs_action = bool(counts or capped or needed & {history.SINCE_NUDGE, history.RESPONSE, history.MEAN_REWARD})
     return render(
         "policy.sql.jinja",
@@ -54,7 +59,11 @@ def query(program: Program, table: SqlTable) -> str:
         needed=needed,
         lags={slot: (*lags[slot], layout.features[slot].is_dose) for slot in asked if slot in lags},
         counts=counts,
+        clocks=clocks,
         counted=_counted,
+        component=layout.context[COMPONENT] if constants["COMPONENTS"] else None,
+        in_utc=IN_UTC,
+        zoneless=[*map(str.lower, ZONELESS_ENDINGS), "+00"],  # The last is PostgreSQL's timestamptz.
         decayed=_decayed,
         horizons={slot: f.horizon for slot, f in layout.features.items() if f.horizon},
         leaves=leaves,
