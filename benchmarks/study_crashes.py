@@ -1,7 +1,7 @@
 """Kill the server with SIGKILL under load, again and again, and look for what was lost or broken.
 
 With TACTFUL_TEST_POSTGRES set it also runs on PostgreSQL, with two server processes that are killed in turn.
-With COMPONENTS=1, two components share the cap.
+It runs a plain study, and one whose two components share the cap and put a question. One has its own cap too.
 """
 
 import datetime
@@ -25,10 +25,11 @@ from benchmarks.servers import STUDY, new_database, serving
 from tactful.agent.replaying import replay
 from tactful.agent.storage.database import DatabaseStore
 
-APPS, PEOPLE, PER_DAY, POINTS_A_DAY = 12, 5, 3, 10
+APPS, PEOPLE, PER_DAY, WALKS_A_DAY, POINTS_A_DAY = 12, 5, 3, 2, 10
 COMPONENTS = """
 context = { steps = "number", place = "category" }
 limits = { per_day = 3 }
+questions.stress = { ask = "How stressed are you?", scale = [1, 5] }
 agent = { learner = "random" }
 components.walk = { actions = ["none", "walk"], limits = { per_day = 2 } }
 components.plan = { actions = ["none", "plan"] }
@@ -63,7 +64,9 @@ class Load:
             id, context, reward = f"d{number}", {"steps": rng.random(), "place": "home"}, rng.gauss(0, 1)
             body = {"id": id, "person": f"p{number % PEOPLE}", "time": f"{day}T12:00:00+02:00", "context": context}
             body |= {"component": rng.choice(self.components)} if self.components else {}
-            self.decisions[id] = self.send(clients, rng, "/v1/decisions", body)
+            while "ask" in (reply := self.send(clients, rng, "/v1/decisions", body)):
+                context[reply["ask"]] = rng.randint(1, 5)
+            self.decisions[id] = reply
             self.send(clients, rng, "/v1/outcomes", {"id": id, "reward": reward})
             self.outcomes[id] = reward
         for client in clients:
@@ -107,20 +110,19 @@ def _tally(kills, load, log, mismatches):
     stored = {id: rest for id, *rest in log.select("id", "action", "propensity", "reward").iter_rows()}
     sent = {id: [reply["action"], reply["probability"], load.outcomes[id]] for id, reply in load.decisions.items()}
     lost = sum(stored.get(id) != values for id, values in sent.items()) + abs(len(log) - len(sent))
-    daily = log.filter(pl.col("action") != "none").group_by("person", pl.col("time").str.head(10)).len()["len"]
-    caps = ((daily == PER_DAY).sum(), (daily > PER_DAY).sum())
+    days = log.group_by("person", pl.col("time").str.head(10))
+    daily = days.agg(nudges=(pl.col("action") != "none").sum(), walks=(pl.col("action") == "walk").sum())
+    broken = (daily["nudges"] > PER_DAY) | (daily["walks"] > (WALKS_A_DAY if load.components else PER_DAY))
+    caps = ((daily["nudges"] == PER_DAY).sum(), broken.sum())
     return Tally(kills, len(load.cut_off), len(load.decisions), len(load.outcomes), lost, *caps, mismatches)
 
 
 def main():
-    def row(kind):
+    def row(kind, study):
         with tempfile.TemporaryDirectory() as folder:
-            return kind, *crash(
-                kind,
-                Path(folder),
-                int(os.environ.get("KILLS", 50)),
-                COMPONENTS if os.environ.get("COMPONENTS") else STUDY,
-            )
+            name = kind + ", components" * (study == COMPONENTS)
+            return name, *crash(kind, Path(folder), int(os.environ.get("KILLS", 50)), study)
 
     kinds = ["sqlite", *["postgresql"] * ("TACTFUL_TEST_POSTGRES" in os.environ)]
-    print_table(["database", *(name.replace("_", " ") for name in Tally._fields)], map(row, kinds))
+    rows = (row(kind, study) for kind in kinds for study in (STUDY, COMPONENTS))
+    print_table(["database", *(name.replace("_", " ") for name in Tally._fields)], rows)

@@ -11,14 +11,13 @@ import time
 from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
-from unittest.mock import patch
 
 import polars as pl
 
 from benchmarks.measuring import print_table, setting
 from benchmarks.receivers import wait_for, webhook
 from benchmarks.servers import execute, new_database, serving
-from tactful.agent.clocks import FAST_CLOCK, wall_minutes
+from tactful.agent.clocks import running_fast, wall_minutes
 
 PEOPLE, PER_DAY, GAP = 20, 3, 120
 # So many messages that the text tells which point a nudge was for.
@@ -50,7 +49,7 @@ class Tally(NamedTuple):
 def kill_around_due_times(kind, folder, kills):
     rng = random.Random(0)
     with (
-        patch.dict(os.environ, {FAST_CLOCK: f"{time.time()} 3600"}),
+        running_fast(3600),
         webhook() as hook,
         new_database(kind, folder) as database,
         serving(folder, database, STUDY, 1 + (kind != "sqlite")) as servers,

@@ -105,8 +105,8 @@ def test_the_cap_holds_across_threads_and_reopens_at_local_midnight(make_agent):
 def test_quiet_hours_are_local_and_the_gap_is_absolute(make_agent):
     agent = make_agent('quiet_hours = ["22:00", "07:00"]\nmin_gap_minutes = 90\n' + EAGER)
     assert "quiet hours" in agent.decide("p", HOME, time="2027-01-01T23:00:00+09:00").rule
-    assert "quiet hours" in agent.decide("q", HOME, time="2027-01-01T23:00:00.000+00:00").rule
-    while agent.decide("p", HOME, time="2027-01-01T15:00:00+00:00").action != "walk":
+    assert "quiet hours" in agent.decide("q", HOME, time="2027-01-01T23:00:00.000").rule
+    while agent.decide("p", HOME, time="2027-01-01T16:00:00+01:00").action != "walk":
         pass
     assert "too recent" in agent.decide("p", HOME, time="2027-01-01T19:00:00+03:00").rule
     assert agent.decide("p", HOME, time="2027-01-01T15:30:00-01:00").probability < 1

@@ -1,16 +1,21 @@
 import csv
 import datetime
+import json
+import shutil
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import tactful
+from tactful.agent.monitoring import study_status
 from tactful.agent.replaying import replay
 from tactful.core.errors import InputError
 from tactful.policy.spec import PolicySpec
+from tactful.report.monitor import monitor_page
 from tactful.study.study import Study
 
 STUDY = {
@@ -128,3 +133,33 @@ def test_over_http_a_question_comes_first_and_the_same_id_completes_the_decision
         assert (row["p_send"], row["stress"], row["unasked"], row["p_asked_all"]) == ("0.6", "", "", "1.0")
         assert len(client.get("/v1/log?component=plan").text.splitlines()) == 1
         assert client.get("/monitor").status_code == 200
+
+
+def test_the_monitor_counts_by_component_and_question_and_names_a_component_that_is_shut_out_or_unused():
+    parts = {name: {"actions": ["none", name]} for name in ("walk", "plan", "tip")}
+    parts["plan"]["limits"] = {"quiet_hours": ["12:00", "14:00"]}
+    study = {"components": parts, "questions": ASKING["questions"], "agent": {"learner": "random"}}
+    agent, nudges, today = tactful.Agent(Study.model_validate(study)), 0, datetime.date.today()
+    for ago in range(9, 0, -1):
+        for person in "abc":
+            for hour, name in ((9, "walk"), (13, "plan")):
+                time = f"{today - datetime.timedelta(ago)}T{hour:02}:00"
+                decision = agent.decide(person, {}, time=time, component=name, ask={"stress": 3}.get)
+                agent.record(decision.id, hour)
+                nudges += ago <= 7 and decision.action == "walk"
+    status = study_status(agent.store)
+    assert status.components == [("walk", 21, 21, nudges, 9), ("plan", 24, 0, 0, 13), ("tip", 0, 0, 0, None)]
+    assert status.questions == [("stress", 21, 21, 0), ("place", 21, 21, 21)]
+    found = [(alarm.name, alarm.finding.split(":")[0]) for alarm in status.alarms if alarm.finding[:3] == "In "]
+    assert found == [("No decisions", "In tip"), ("Nudges blocked", "In plan")]
+    assert "plan\n  always nudge" in monitor_page(status)
+
+
+def test_a_stored_study_with_components_and_questions_goes_on_as_it_did(tmp_path):
+    """Never write these files again. The study has had a refit, and stopped part of the way through a day's caps."""
+    stored = Path(__file__).with_name("storage") / "format-3-components"
+    database = shutil.copy(stored.with_suffix(".sqlite"), tmp_path / "study.db")
+    with tactful.Agent(shutil.copy(stored.with_suffix(".toml"), tmp_path), database) as agent:
+        assert replay(agent.store)[:4] == (150, 0, 2, 0) and len(agent.log("plan")) == 48
+        for request, answers, went in json.loads(stored.with_suffix(".json").read_text()):
+            assert list(agent.decide(**request, ask=answers.get)) == went

@@ -1,4 +1,5 @@
 import datetime
+import time
 
 import numpy as np
 import pytest
@@ -78,14 +79,23 @@ def test_the_report_leaves_out_a_wild_reward_and_says_so_while_the_log_keeps_it(
     assert log.checks[0].concern and "as in a refit: 1." in log.checks[0].finding
 
 
-def test_people_who_were_enrolled_and_never_seen_are_an_alarm_unless_they_start_later(make_agent):
+def test_people_who_were_enrolled_and_never_seen_are_an_alarm_unless_they_start_later(make_agent, monkeypatch):
     agent = make_agent(study=STUDY)
-    for person in PEOPLE:
-        agent.enrol(person, time_zone="UTC")
+    with monkeypatch.context() as patch:
+        patch.setattr("tactful.agent.ledger.wall_minutes", lambda: time.time() / 60 - 15 * 1440)
+        for person in PEOPLE:
+            agent.enrol(person, time_zone="UTC")
+    agent.enrol("newcomer", time_zone="UTC")
     agent.enrol("later", starts=datetime.date.today() + datetime.timedelta(3))
     history(agent, lambda point: point if point["person"] in PEOPLE[:4] else None, days=14)
     (alarm,) = alarms(agent)
     assert (alarm.name, set(alarm.who)) == ("Silent people", set(PEOPLE[4:])) and "Never seen" in alarm.finding
+
+
+def test_a_newcomer_does_not_hide_that_the_app_has_stopped(make_agent):
+    history(agent := make_agent(study=STUDY), lambda point: point if point["ago"] > 4 else None)
+    agent.enrol("newcomer", time_zone="UTC")
+    assert [alarm.name for alarm in alarms(agent)] == ["No decisions"]
 
 
 def test_a_device_that_nudges_against_a_persons_settings_is_an_alarm(make_agent):
@@ -101,7 +111,7 @@ def test_a_device_that_nudges_against_a_persons_settings_is_an_alarm(make_agent)
 def test_own_quiet_hours_that_block_every_nudge_are_an_alarm(make_agent):
     agent, now = make_agent(study=STUDY), datetime.datetime.now(datetime.UTC)
     start, end = (f"{now + datetime.timedelta(hours=hours):%H:%M}" for hours in (-6, 9))
-    agent.enrol("p0", quiet_hours=[start, end])
-    agent.enrol("p1", quiet_hours=[end, start])
+    agent.enrol("p0", time_zone="UTC", quiet_hours=[start, end])
+    agent.enrol("p1", time_zone="UTC", quiet_hours=[end, start])
     history(agent, days=7)
     assert [(alarm.name, alarm.who) for alarm in alarms(agent)] == [("Nudges blocked", ("p0",))]

@@ -60,6 +60,18 @@ def test_utc_is_refused_only_where_a_limit_needs_an_unknown_clock(make_agent):
     assert at(make_agent(study=STUDY.replace("per_day", "min_gap_minutes")), "2027-01-01T12:00:00Z").probability == 0.5
 
 
+@pytest.mark.parametrize("whose", ["study", "person"])
+def test_under_quiet_hours_no_spelling_of_utc_passes_for_the_persons_clock(make_agent, whose):
+    agent, noon = make_agent(NIGHT * (whose == "study")), datetime.datetime(2027, 1, 1, 12, tzinfo=datetime.UTC)
+    agent.enrol("p", quiet_hours=["22:00", "07:00"] if whose == "person" else None)
+    for time in (noon, noon.isoformat(), "2027-01-01T12:00Z"):
+        with pytest.raises(InputError, match="time_zone"):
+            at(agent, time)
+    assert at(agent, noon.astimezone(ZoneInfo("Europe/London"))).probability == 0.5
+    agent.enrol("p", time_zone=LOS_ANGELES)
+    assert "quiet hours" in at(agent, noon).rule
+
+
 def test_a_persons_dates_arm_and_quiet_hours_add_to_the_studys_limits(make_agent, monkeypatch):
     set_clock(monkeypatch, "2027-01-01T10:00Z")
     agent = make_agent(NIGHT)

@@ -68,6 +68,7 @@ def test_from_joining_to_erasure(rig, browser):
             shows(page, "Take part")
             page.get_by_role("button", name="Join").click()
             shows(page, "Nothing to do")
+            assert "Bookmark it" in page.inner_text("main") and "?" not in page.evaluate("location.href")
             for who in ("hang", "refuse", "bob"):
                 body = {"notify": f"{hook.address}/{who}?rto=1", "time_zone": "Europe/Paris"}
                 link = study.staff.patch(f"/v1/people/{who}", json=body).json()["link"]

@@ -229,6 +229,27 @@ def test_live_rewards_equal_those_that_prepare_makes_however_late_the_readings_c
     assert study.web.get(f"/p/{keys[0]}").status_code == 404
 
 
+def test_a_wild_reading_is_a_gap_and_spoils_nothing_else(rig):
+    study = rig(SENSING + 'context.hour = "number"')
+    study.enrol()
+    readings = [{"time": f"2026-03-02T08:{minute}Z", "value": 9e14} for minute in (30, 35)]
+    study.staff.post("/v1/readings", json={"person": "ann", "stream": "steps", "readings": readings}).raise_for_status()
+    study.at("09:00")
+    assert [(entry.context, entry.offered) for entry in study.entries()] == [({"before": None, "hour": 10}, True)]
+
+
+def test_an_answer_that_no_longer_fits_its_question_is_asked_for_again(rig):
+    study = rig(ASKING)
+    link = study.enrol()
+    study.at("09:00")
+    answer(study, link, "5")
+    study = rig(ASKING.replace("[1, 5]", "[1, 3]"))
+    study.at("09:01")
+    assert "Stress?" in answer(study, link, "out")[1].text
+    answer(study, link, "2")
+    assert [(entry.context["stress"], entry.context["place"]) for entry in study.entries()] == [(2, "out")]
+
+
 def test_erasure_and_restore_cover_all_that_is_kept(rig, database, tmp_path):
     study = rig(SENSING + "agent.probabilities.walk = 0.999", database)
     link, old = study.enrol("erased-ann", notify=f"{NOWHERE}/her-own-path"), study.enrol("bob", notify=NOWHERE)

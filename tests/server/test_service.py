@@ -14,10 +14,12 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
+from fastapi.testclient import TestClient
 
 from benchmarks.servers import READ_TOKEN, STUDY, TOKEN, Server, execute, new_database, serving
 from benchmarks.study_crashes import COMPONENTS, crash
-from tactful.policy.policy import Policy
+from tactful import Agent, Policy
+from tactful.server.app import create_app
 
 RANDOM = STUDY + "[agent]\nlearner = 'random'\n"
 needs_postgres = pytest.mark.skipif("TACTFUL_TEST_POSTGRES" not in os.environ, reason="no PostgreSQL")
@@ -266,18 +268,21 @@ def test_a_postgres_restart_gives_503_and_then_recovery(services):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_kills_under_load_lose_nothing_and_break_no_cap(kind, tmp_path):
-    tally = crash(kind, tmp_path, kills=2 if kind == "sqlite" else 1, study=RANDOM)
+    """A study without components takes the same path, as a study of one."""
+    tally = crash(kind, tmp_path, kills=1, study=COMPONENTS)
     assert (tally.lost_or_changed, tally.broken_caps, tally.replay_mismatches) == (0, 0, 0)
     assert tally.cut_off > 0 and tally.days_at_the_cap > 0
 
 
+def test_a_browser_that_asks_for_the_report_too_early_gets_a_sentence(tmp_path):
+    (tmp_path / "study.toml").write_text(STUDY)
+    app = create_app(Agent(tmp_path / "study.toml", tmp_path / "study.db").store, TOKEN, ThreadPoolExecutor)
+    with TestClient(app, headers={"Authorization": f"Bearer {TOKEN}"}) as client:
+        assert client.get("/report", headers={"Accept": "text/html"}).text.startswith("There is nothing to report")
+        assert client.get("/report").json()["detail"].startswith("There is nothing to report")
+
+
 @pytest.mark.skipif(not shutil.which("chromium"), reason="no Chromium")
-def test_components_keep_a_shared_cap_through_races_and_a_kill(tmp_path):
-    tally = crash("postgresql" if "TACTFUL_TEST_POSTGRES" in os.environ else "sqlite", tmp_path, 1, COMPONENTS)
-    assert (tally.lost_or_changed, tally.broken_caps, tally.replay_mismatches) == (0, 0, 0)
-    assert tally.days_at_the_cap > 0
-
-
 def test_the_pages_work_in_a_browser_without_the_internet(server):
     from playwright.sync_api import sync_playwright
 

@@ -53,6 +53,7 @@ class Behaviour:
         self.shape += "".join(f" {own.worth} {own.reward_range}" for own in terms.components.values())
         self._clocks = [(feature, slot) for feature, slot in layout.slots.items() if feature.follows_clock]
         self._own_limits = own_limits(terms.limits)
+        self.has_quiet_hours = terms.limits.have_quiet_hours
         self._greedy = bind(version.policy, layout)
         self.compiled_limits = compile_limits(terms.limits, layout)
         self._writer = ContextWriter(layout)
@@ -202,8 +203,7 @@ class Behaviour:
     def note_reward(self, row: Floats, entry: Entry, latest: bool) -> None:
         reward, bounds = math.nan if entry.reward is None else entry.reward, self._plausible
         if self.terms.components:
-            own = self.terms.own(entry.context)
-            reward *= own.worth or 1.0
+            reward *= self.terms.own(entry.context).worth or 1.0
         if bounds and not bounds[0] <= reward <= bounds[1]:
             reward = math.nan
         _note_reward(row, entry.action != self.layout.rest, not entry.reason, reward, latest)

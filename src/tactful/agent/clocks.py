@@ -3,37 +3,60 @@
 import datetime
 import os
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from tactful.core.errors import InputError
+from tactful.state.live_inputs import hides_zone
 
 _YEARS = range(1970, 2200)
-FAST_CLOCK = "TACTFUL_DEMO_CLOCK"
+_FAST_CLOCK = "TACTFUL_DEMO_CLOCK"
 """Holds since when a demonstration's clock runs fast, and how fast. In the environment, all its processes share it."""
 NO_ZONE = (
-    "time is in UTC, and daily caps and quiet hours need the person's own clock. Send their local time with its "
-    'offset, or enrol them with a time_zone, or set time_zone = "Europe/London" or the like in the study file.'
+    "time is in UTC, and daily caps and quiet hours need the person's own clock. Enrol them with a time_zone, or set "
+    'time_zone = "Europe/London" or the like in the study file, or send their local time if that is not UTC.'
 )
 
 
 class SentTime(NamedTuple):
     moment: datetime.datetime
     hides_zone: bool
-    """It says when, and nothing of where: it ends in Z or -00:00 (RFC 9557)."""
     is_now: bool = False
+
+    @property
+    def may_hide_zone(self) -> bool:
+        """+00:00 is London's winter, and also how Python and databases write any instant."""
+        return not self.is_now and self.moment.tzinfo == datetime.UTC
+
+
+@cache
+def _fast_clock() -> tuple[float, ...]:
+    return tuple(map(float, os.environ.get(_FAST_CLOCK, "0 1").split()))
+
+
+@contextmanager
+def running_fast(speed: float) -> Iterator[None]:
+    """The clock of this process, and of those that it starts."""
+    os.environ[_FAST_CLOCK] = f"{time.time()} {speed}"
+    _fast_clock.cache_clear()
+    try:
+        yield
+    finally:
+        del os.environ[_FAST_CLOCK]
+        _fast_clock.cache_clear()
 
 
 def wall_minutes() -> float:
     """Now, in minutes since 1970."""
-    if (fast := os.environ.get(FAST_CLOCK)) is None:
-        return time.time() / 60
-    since, speed = map(float, fast.split())
+    since, speed = _fast_clock()
     return (since + speed * (time.time() - since)) / 60
 
 
 def clock_speed() -> float:
-    return float(os.environ.get(FAST_CLOCK, "0 1").split()[1])
+    return _fast_clock()[1]
 
 
 def moment_at(instant: float) -> datetime.datetime:
@@ -52,7 +75,7 @@ def read_time(sent: object, key: str = "time") -> SentTime:
         raise InputError(
             f"{key} is {sent!r:.60}. Give the person's local time and offset, as in 2027-01-31T09:30:00+01:00."
         ) from None
-    return SentTime(moment, not offset and isinstance(sent, str) and sent.endswith(("Z", "-00:00", "-0000")))
+    return SentTime(moment, hides_zone(sent))
 
 
 def local_time(sent: SentTime, own_zone: str | None, study_zone: str | None) -> datetime.datetime:
@@ -60,7 +83,10 @@ def local_time(sent: SentTime, own_zone: str | None, study_zone: str | None) -> 
 
     A time without an offset is on the person's clock already.
     """
-    moment, offset = sent.moment, sent.moment.utcoffset()
+    moment = sent.moment
+    if not (own_zone or study_zone or moment.tzinfo is None):
+        return moment
+    offset = moment.utcoffset()
     zone = own_zone or (None if offset and not sent.is_now else study_zone)
     if offset is None:
         return moment.replace(tzinfo=ZoneInfo(zone) if zone else datetime.UTC)

@@ -14,7 +14,7 @@ from pydantic import ValidationError
 from tactful.agent.behaviour import Behaviour, in_order_of_arrival
 from tactful.agent.clocks import NO_ZONE, SentTime, local_time, read_time, wall_minutes
 from tactful.agent.enrolment import FINISHED, Enrolment, PersonChange, id_likeness
-from tactful.agent.inputs import Upload, clean_flag, clean_request, clean_reward, uploaded_choice
+from tactful.agent.inputs import Upload, clean_flag, clean_request, clean_reward, uploaded_choice, uploaded_context
 from tactful.agent.records import (
     Ask,
     Conflict,
@@ -93,9 +93,8 @@ class Ledger:
         else:
             owner = self.people.get(person) or self._first_seen(person)
             own = owner.enrolment
-            needs_zone = terms.limits.need_local_clock or terms.limits.questions_per_day or own.quiet_hours
-            if sent.hides_zone and needs_zone and not (own.time_zone or terms.time_zone):
-                raise InputError(NO_ZONE)
+            if not (own.time_zone or terms.time_zone):
+                self._check_zone(sent, own)
             moment = local_time(sent, own.time_zone, terms.time_zone)
             local, instant = clock_minutes(moment)
             hold, version = owner.hold(local) or _over_by_now(owner, local, instant), behaviour.version.number
@@ -110,6 +109,15 @@ class Ledger:
         return Decision(
             id, terms.label(entry.action, entry.context), entry.chances[entry.action], entry.rule, entry.version
         )
+
+    def _check_zone(self, sent: SentTime, own: Enrolment) -> None:
+        """For someone with no time zone. On the wrong clock a cap still holds each day, but quiet hours do not."""
+        limits = self.behaviour.terms.limits
+        if own.quiet_hours or self.behaviour.has_quiet_hours:
+            if sent.may_hide_zone:
+                raise InputError(NO_ZONE)
+        elif sent.hides_zone and (limits.need_local_clock or limits.questions_per_day):
+            raise InputError(NO_ZONE)
 
     def record(self, id: str, reward: object, ended: object, delivered: object = None) -> bool:
         """Whether the outcome said anything new."""
@@ -218,6 +226,8 @@ class Ledger:
             if (value := getattr(change, flag)) is not None:
                 setattr(owner, flag, value)
         self.removals += owner.decisions > 0 and learned_as != (owner.excluded, owner.ended)
+        if not owner.decisions:
+            owner.last_seen = owner.last_seen or wall_minutes()
         self._admit(owner)
         self.enrolled.add(person)
 
@@ -255,12 +265,7 @@ class Ledger:
             raise Unknown(_ERASED)
         terms, owner = self.behaviour.terms, self.people.get(upload.person)
         moment = local_time(read_time(upload.time), owner.enrolment.time_zone if owner else None, terms.time_zone)
-        request = (
-            moment.isoformat(),
-            *clock_minutes(moment),
-            clean_request(terms, upload.context, upload.component),
-            upload.available,
-        )
+        request = (moment.isoformat(), *clock_minutes(moment), uploaded_context(terms, upload), upload.available)
         reason = "" if upload.available else REASONS[UNAVAILABLE]
         choice = (*uploaded_choice(terms, upload), reason, "Decided on the device.")
         return Entry(upload.id, upload.person, 0, *request, 0, *choice)
@@ -293,7 +298,7 @@ class Ledger:
         owner.events += 1
         owner.decisions += 1
         # A phone whose clock runs ahead was seen now, and not next year.
-        if (seen := min(entry.instant, wall_minutes())) >= owner.last_seen:
+        if (seen := min(entry.instant, wall_minutes())) >= owner.last_seen or not owner.last_id:
             owner.last_seen, owner.last_id = seen, entry.id
 
     def _set_reward(self, owner: Person, entry: Entry, reward: float | None) -> None:

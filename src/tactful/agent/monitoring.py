@@ -16,6 +16,7 @@ from tactful.agent.people import WEEK, describe_person
 from tactful.agent.records import DayTotals, Erasing, Refit
 from tactful.agent.store import Store
 from tactful.agent.version import Version, is_withdrawn
+from tactful.agent.weekly import ComponentWeek, QuestionWeek, component_weeks, question_weeks
 from tactful.state.history import MINUTES_A_DAY
 
 _MOST_LISTED = 30
@@ -40,6 +41,8 @@ class Status:
     """For each local date: decisions, nudges, and the mean reward."""
     strays: int
     """The decisions whose dates are left out of `days`."""
+    components: list[ComponentWeek]
+    questions: list[QuestionWeek]
     alarms: list[Alarm]
     erasing: Erasing
 
@@ -58,6 +61,8 @@ def study_status(store: Store) -> Status:
         sum(day.rewards for day in totals.values()),
         observed.days,
         decisions - int(observed.days["decisions"].sum()),
+        component_weeks(observed.terms, observed.recent),
+        question_weeks(observed.terms, observed.recent),
         raised(observed),
         erasing,
     )
@@ -70,10 +75,10 @@ def study_alarms(store: Store) -> list[Alarm]:
 def _observe(store: Store) -> Observed:
     terms, people, now = store.behaviour().terms, store.people(), wall_minutes()
     days = _daily(store.days(), now // MINUTES_A_DAY)
-    end = max((person.last_seen for person in people), default=0.0)
+    end = max((person.last_seen for person in people if person.decisions), default=0.0)
     if days.filter(pl.col("day") > now // MINUTES_A_DAY + 1)["decisions"].sum() > days["decisions"].sum() / 2:
         now = end = (days["day"][-1] + 1) * MINUTES_A_DAY  # A rehearsal, with dates that are yet to come.
-    active = [person for person in people if person.last_seen >= min(end, wall_minutes()) - WEEK]
+    active = [person for person in people if person.decisions and person.last_seen >= min(end, wall_minutes()) - WEEK]
     compared = sorted(active, key=lambda person: person_key(0, person.id))[:_MOST_COMPARED]
     start = math.floor(end) - WEEK  # Whole minutes, so that the days which are read join exactly.
     recent = decision_table(store, None, start, end + MINUTES_A_DAY)

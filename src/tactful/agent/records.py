@@ -126,6 +126,7 @@ class Person:
     shape: str = ""
     decisions: int = 0
     last_seen: float = 0.0
+    """At their latest decision or, until their first, when they were enrolled."""
     last_id: str = ""
     """The decision at which they were last seen."""
     paused: bool = False

@@ -5,11 +5,10 @@ import re
 import secrets
 import tempfile
 import threading
-import time
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tactful.agent.clocks import FAST_CLOCK
+from tactful.agent.clocks import running_fast
 from tactful.cli.console import note
 from tactful.cli.serve import run_server
 from tactful.study.starters import starter_study
@@ -50,10 +49,10 @@ def run_live_demo(host: str, port: int, seed: int) -> None:
         threading.Thread(target=_show_trees, args=(scheduler, stopping), daemon=True).start()
 
     token = secrets.token_urlsafe(12)
-    os.environ |= {FAST_CLOCK: f"{time.time()} {86_400 / _SECONDS_A_DAY}", "TACTFUL_TOKEN": token}
+    os.environ["TACTFUL_TOKEN"] = token
     for name in ("TACTFUL_NOTIFY", "TACTFUL_ERASURES"):  # Those belong to a real study.
         os.environ.pop(name, None)
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+    with running_fast(86_400 / _SECONDS_A_DAY), tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         (path := Path(folder, "study.toml")).write_text(_study())
         try:
             run_server(path, None, host, port, seed, on_start=start)

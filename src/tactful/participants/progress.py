@@ -5,15 +5,14 @@ import hashlib
 import json
 import re
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 from tactful.agent.clocks import moment_at
 from tactful.agent.enrolment import CONTROL, PersonChange
+from tactful.agent.inputs import fits
 from tactful.agent.ledger import Ledger
 from tactful.agent.records import Ask, Decision, Person
 from tactful.agent.storage.participants import NEVER, Participant
-from tactful.core.errors import InputError
 from tactful.participants.protocol import Part, Protocol
 from tactful.participants.records import Notice, NoticeKind, Point
 from tactful.participants.sensors import reward_closes
@@ -37,6 +36,10 @@ def is_admitted(protocol: Protocol, participant: Participant) -> bool:
     return protocol.study.participants.consent is None or participant.consented is not None
 
 
+def _takes_part(protocol: Protocol, participant: Participant, owner: Person) -> bool:
+    return not owner.ended and is_admitted(protocol, participant)
+
+
 def address_of(protocol: Protocol, participant: Participant) -> str | None:
     template, contact = protocol.template, participant.contact
     return (template.fill(contact) if template and contact else None) or participant.notify
@@ -51,7 +54,7 @@ def may_disturb(protocol: Protocol, part: Part, owner: Person, instant: float) -
 
 def upcoming(protocol: Protocol, participant: Participant, owner: Person, seed: int, now: float) -> list[Due]:
     """The points that have fallen due, and then the next, if there is one."""
-    if participant.reached is None or owner.ended or not is_admitted(protocol, participant):
+    if participant.reached is None or not _takes_part(protocol, participant, owner):
         return []
     own = owner.enrolment
     coming = points_after(protocol.schedules, owner.id, own, protocol.zone(own), seed, participant.reached)
@@ -87,7 +90,7 @@ class Progress:
 
     def start(self) -> None:
         participant, own, days = self.participant, self.owner.enrolment, self._protocol.study.participants.days
-        if self.owner.ended or not is_admitted(self._protocol, participant):
+        if not _takes_part(self._protocol, participant, self.owner):
             participant.reached = None  # If they come back, the time away holds no points.
         elif participant.reached is None:
             participant.reached, today = self._now, self._local(self._now).date()
@@ -206,14 +209,13 @@ class Progress:
         known = {"hour": local.hour, "weekday": WEEKDAYS[local.weekday()].title(), "day": day, **sensed}
         if terms.context.get("weekday") == "number":
             known["weekday"] = sensed.get("weekday", local.isoweekday())
-        context = {name: known.get(name) for name in terms.context if name not in terms.questions}
-        request = (local, available, point.component or None, available)
-        # A wild reading, or an answer to a question that has since changed, must stop nobody.
-        for tried in (context, dict.fromkeys(context)):
-            with suppress(InputError):
-                return self._ledger.decide(point.id, point.person, tried | json.loads(point.answers), *request)
-        point.answers = "{}"
-        return self._ledger.decide(point.id, point.person, dict.fromkeys(context), *request)
+        # A wild reading is a gap, and a question whose answer no longer fits it is put again. The rest stands.
+        readings = {name: known.get(name) for name in terms.context if name not in terms.questions}
+        context = {name: value if fits(terms, name, value) else None for name, value in readings.items()}
+        context |= {name: value for name, value in json.loads(point.answers).items() if fits(terms, name, value)}
+        return self._ledger.decide(
+            point.id, point.person, context, local, available, point.component or None, may_ask=available
+        )
 
     def _notify(self, point: Point, kind: NoticeKind, text: str) -> None:
         if address := address_of(self._protocol, self.participant):

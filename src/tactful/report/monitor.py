@@ -7,7 +7,8 @@ from typing import Any
 from tactful.agent.monitoring import Status
 from tactful.agent.served_study import ServedStudy
 from tactful.agent.version import now
-from tactful.policy.policy import Policy
+from tactful.policy.components import own_tree
+from tactful.policy.spec import Node
 from tactful.policy.words import outline
 from tactful.report.daily_chart import daily_chart
 from tactful.report.methods import limits_text
@@ -23,10 +24,10 @@ def monitor_page(status: Status, search: str = "", form_key: str | None = None, 
     """Without a `form_key` the page has no buttons."""
     days, current = status.days.tail(_MOST_DAYS), status.versions[0]
     dates, shares = days["day"].to_numpy(), (100 * days["nudges"] / days["decisions"]).to_numpy()
-    charts = (
-        daily_chart("Nudges, % of decision points", dates, shares, from_zero=True),
-        daily_chart("Mean reward", dates, days["reward"].to_numpy(), from_zero=False),
-    )
+    charts = [daily_chart("Nudges, % of decision points", dates, shares, from_zero=True)]
+    kinds = {(own.reward_question, own.reward_range, own.worth) for own in current.terms.components.values()}
+    if len(kinds) <= 1:  # Rewards of different kinds have no mean.
+        charts.append(daily_chart("Mean reward", dates, days["reward"].to_numpy(), from_zero=False))
     alarmed = {person for alarm in status.alarms for person in alarm.who}
     found = [person for person in status.people if search.strip().casefold() in person["person"].casefold()]
     found.sort(key=lambda one: (one["person"] != search, one["person"] not in alarmed, not one["paused"]))
@@ -39,8 +40,11 @@ def monitor_page(status: Status, search: str = "", form_key: str | None = None, 
         now=now(),
         current=current,
         charts=list(filter(None, charts)),
-        trees=[_WITHHELD if one.number in status.withheld else repr(Policy(one.policy)) for one in status.versions],
-        exploring=exploring and "\n".join(outline(exploring, current.terms.rest)),
+        trees=[
+            _WITHHELD if one.number in status.withheld else _drawn(one.policy.tree, one.terms)
+            for one in status.versions
+        ],
+        exploring=exploring and _drawn(exploring, current.terms),
         limits=list(_limits(current.terms)),
         latest=max(seen, key=lambda person: person["last_seen"], default=None),
         people=[
@@ -52,6 +56,12 @@ def monitor_page(status: Status, search: str = "", form_key: str | None = None, 
         search=search,
         form_key=form_key,
     )
+
+
+def _drawn(tree: Node, terms: ServedStudy) -> str:
+    if not terms.components:
+        return "\n".join(outline(tree, terms.rest))
+    return "\n\n".join("\n".join([name, *outline(own_tree(tree, name), terms.rest, "  ")]) for name in terms.components)
 
 
 def _ago(time: str | None) -> str:

@@ -1,5 +1,7 @@
 """What the server's other processes do. Each job imports its own libraries, so the server does without them."""
 
+from dataclasses import replace
+
 from tactful.agent.alarms.observed import Alarm
 from tactful.agent.records import Person, Refit
 from tactful.agent.store import Store
@@ -46,7 +48,7 @@ def report_html(store: Store) -> str:
     table, settings = decision_table(store), terms.agent
     if table.filter("available", ~table["excluded"])["reward"].count() < settings.first_refit:
         raise InputError(f"There is nothing to report yet. The analysis starts at {settings.first_refit:,} rewards.")
-    log = report_log(store, terms, table)
+    log = replace(report_log(store, terms, table), source="the running study")
     del table
     options = {key: getattr(settings, key) for key in ("budget", "max_leaves", "horizon", "discount")}
     return report_page(compile_report_data(learn(log, **options)))

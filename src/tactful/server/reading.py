@@ -10,7 +10,7 @@ from typing import Annotated
 from urllib.parse import parse_qsl, urlencode
 
 from fastapi import FastAPI, Query, Request, Response
-from fastapi.responses import HTMLResponse, RedirectResponse, StreamingResponse
+from fastapi.responses import HTMLResponse, PlainTextResponse, RedirectResponse, StreamingResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from tactful.agent.clocks import instant_of
@@ -97,9 +97,14 @@ def add_pages(app: FastAPI, enrol: Enrol, background: Background, token: str, ha
         return RedirectResponse(f"monitor?{urlencode({'person': form.get('search', '')})}#people", 303)
 
     @app.get("/report", response_class=HTMLResponse, responses=refusals(422))
-    async def report() -> Response:
+    async def report(request: Request) -> Response:
         """The report of `tactful learn` on the log as it stands."""
-        return HTMLResponse(await background.report(), headers=_PAGE_HEADERS)
+        try:
+            return HTMLResponse(await background.report(), headers=_PAGE_HEADERS)
+        except InputError as error:
+            if "text/html" not in request.headers.get("accept", ""):
+                raise
+            return PlainTextResponse(str(error), 422, _PAGE_HEADERS)  # Someone followed the monitor's link too early.
 
     @app.get("/", include_in_schema=False)
     async def home() -> Response:

@@ -133,7 +133,11 @@ class Limits(Schema):
 
     @property
     def need_local_clock(self) -> bool:
-        return any(one.per_day is not None or one.quiet_hours is not None for one in self._clocks)
+        return self.have_quiet_hours or any(one.per_day is not None for one in self._clocks)
+
+    @property
+    def have_quiet_hours(self) -> bool:
+        return any(one.quiet_hours is not None for one in self._clocks)
 
     @property
     def _clocks(self) -> "tuple[Limits | ClockLimits, ...]":

@@ -1,7 +1,6 @@
 """Alarms for rewards and context that are missing, wild or changed."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -10,7 +9,6 @@ from scipy.special import bdtrc
 from tactful.agent.alarms.dates import date_since_last, first_date
 from tactful.agent.alarms.observed import FALSE_ALARMS, Alarm, Observed, named
 from tactful.agent.enrolment import date_of
-from tactful.agent.logs import of_component
 from tactful.agent.rewards import is_wild, plausible_range
 from tactful.state.history import MINUTES_A_DAY
 
@@ -22,18 +20,7 @@ _MEND_REWARDS = "Check the device. Amend or void what is wrong with PUT /v1/outc
 
 
 def alarms(seen: Observed) -> Iterator[Alarm]:
-    """By component, since each has rewards and columns of its own."""
-    if not seen.terms.components:
-        yield from _of_one_component(seen)
-    for name, own in seen.terms.components.items():
-        recent, earlier = (of_component(seen.terms, rows, name)[1] for rows in (seen.recent, seen.earlier))
-        for alarm in _of_one_component(
-            replace(seen, terms=own, recent=recent, earlier=earlier, days=seen.days.clear())
-        ):
-            yield alarm._replace(finding=f"In {name}: {alarm.finding}")
-
-
-def _of_one_component(seen: Observed) -> Iterator[Alarm]:
+    """Of one component, since each has rewards and columns of its own."""
     due = seen.recent.filter(
         pl.col("available"), ~pl.col("corrected"), ~pl.col("ended"), pl.col("instant") <= seen.now - MINUTES_A_DAY
     ).with_columns(missing=pl.col("reward").is_null())

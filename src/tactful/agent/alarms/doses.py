@@ -20,13 +20,10 @@ _MOST_UNDELIVERED = 0.1
 
 
 def alarms(seen: Observed) -> Iterator[Alarm]:
-    rows = seen.recent.with_columns(DAY, nudged=pl.col("action") != seen.terms.rest_index)
     if seen.terms.rest is None:
         return
-    if (cap := seen.terms.limits.per_day) is not None:
-        over = rows.filter(pl.col("nudged").sum().over("person", "day") > cap)
-        advice = "Unless the cap has just been lowered, check the policy on their devices."
-        yield from _naming("Over-nudged people", over, "They got more nudges in a day than per_day allows.", advice)
+    rows = _week(seen)
+    yield from _over_the_cap(seen, rows)
     uploaded = rows.filter("nudged", pl.col("version") == 0)
     yield from _in_quiet_hours(seen, uploaded)
     yield from _against_settings(seen, uploaded)
@@ -36,6 +33,25 @@ def alarms(seen: Observed) -> Iterator[Alarm]:
     yield from _undelivered(rows.filter("nudged"))
     for arm in rows.filter(~pl.col("person").is_in(blocked[0].who if blocked else ())).partition_by("arm"):
         yield from _unusual(arm)
+
+
+def of_a_component(seen: Observed) -> Iterator[Alarm]:
+    """Under its own limits. That the others spend some people's cap before it comes is no fault."""
+    rows = _week(seen)
+    yield from _over_the_cap(seen, rows)
+    yield from _in_quiet_hours(seen, rows.filter("nudged", pl.col("version") == 0))
+    yield from (alarm for alarm in _blocked(seen, rows.filter(~pl.col("reason").is_in(HOLDS))) if not alarm.who)
+
+
+def _week(seen: Observed) -> pl.DataFrame:
+    return seen.recent.with_columns(DAY, nudged=pl.col("action") != seen.terms.rest_index)
+
+
+def _over_the_cap(seen: Observed, rows: pl.DataFrame) -> Iterator[Alarm]:
+    if (cap := seen.terms.limits.per_day) is not None:
+        over = rows.filter(pl.col("nudged").sum().over("person", "day") > cap)
+        advice = "Unless the cap has just been lowered, check the policy on their devices."
+        yield from _naming("Over-nudged people", over, "They got more nudges in a day than per_day allows.", advice)
 
 
 def _naming(name: AlarmName, rows: pl.DataFrame, finding: str, advice: str) -> Iterator[Alarm]:

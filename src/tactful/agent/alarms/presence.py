@@ -12,6 +12,7 @@ from tactful.agent.records import Person
 from tactful.state.history import MINUTES_A_DAY
 
 _MOST_SAMPLED = 100
+_DAYS_A_WEEK = 7
 _SHORTEST_SILENCE = 3 * MINUTES_A_DAY
 """Longer than a weekend."""
 
@@ -28,17 +29,27 @@ def alarms(seen: Observed) -> Iterator[Alarm]:
         yield Alarm("Unknown ids", "They are paused or excluded, but no app has used their id.", who, None, advice)
 
 
+def unused_component(seen: Observed, days: int) -> Iterator[Alarm]:
+    """For a component without a decision in the last week, in a study that has had some on so many `days`."""
+    if days > _DAYS_A_WEEK:
+        since = moment_at(seen.earlier.select(pl.col("instant").max()).item()).date() if len(seen.earlier) else None
+        finding = "No decision was asked for in the last week, though the other components had some."
+        yield Alarm("No decisions", finding, (), since, "Check its schedule, or the component that the app names.")
+
+
 def _is_unknown(person: Person) -> bool:
     return (person.paused or person.excluded) and not person.decisions and person.enrolment == Enrolment()
 
 
 def _last_heard(person: Person, seen: Observed) -> float | None:
-    """No earlier than their start date. Someone who has none, and was never seen, is due since the study began."""
-    starts = person.enrolment.starts
-    start = starts and float((starts - date_of(0)).days * MINUTES_A_DAY)
-    if not (start or person.decisions or seen.days.is_empty() or _is_unknown(person)):
-        return float(seen.days["day"][0] * MINUTES_A_DAY)
-    return max(person.last_seen, start or 0.0) or None
+    """No earlier than their start date or their enrolment. Without a date, nobody is due before the study begins."""
+    if starts := person.enrolment.starts:
+        return max(person.last_seen, (starts - date_of(0)).days * MINUTES_A_DAY)
+    if person.decisions:
+        return person.last_seen
+    if seen.days.is_empty() or _is_unknown(person):
+        return None
+    return max(person.last_seen, float(seen.days["day"][0] * MINUTES_A_DAY))
 
 
 def _is_expected(person: Person, seen: Observed) -> bool:
@@ -57,7 +68,8 @@ def _silence(seen: Observed) -> Iterator[Alarm]:
     patience = max(_SHORTEST_SILENCE, 1.5 * (gaps.quantile(0.9) or 0.0))
     lulls = np.diff(np.sort(seen.recent["instant"].to_numpy()))
     whole = min(patience, max(MINUTES_A_DAY, 1.5 * lulls.max())) if len(lulls) else patience
-    latest = max(*heard.values(), *(person.last_seen for person in seen.people))
+    # A newcomer is no sign of life from the app, but nothing is due before the first who is expected.
+    latest = max([min(heard.values()), *(person.last_seen for person in seen.people if person.decisions)])
     if seen.now - latest > whole:
         finding = f"The app has asked for no decision in {(seen.now - latest) / MINUTES_A_DAY:,.1f} days."
         advice = "Check the app's back end and its token. If the study is over, give each person their end date."

@@ -2,17 +2,31 @@
 
 import datetime
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import takewhile
 
 from tactful.agent.alarms import data, doses, presence
-from tactful.agent.alarms.observed import ALARM_NAMES, Alarm, Observed
+from tactful.agent.alarms.observed import ALARM_NAMES, Alarm, AlarmName, Observed
+from tactful.agent.logs import of_component
 
 
 def raised(seen: Observed) -> list[Alarm]:
     alarms = [*_upkeep(seen), *presence.alarms(seen)]
     if len(seen.recent):
-        alarms += [*doses.alarms(seen), *data.alarms(seen)]
+        alarms += doses.alarms(seen)
+        alarms += _by_component(seen, {alarm.name for alarm in alarms}) if seen.terms.components else data.alarms(seen)
     return sorted(alarms, key=lambda alarm: ALARM_NAMES.index(alarm.name))
+
+
+def _by_component(seen: Observed, of_the_study: set[AlarmName]) -> Iterator[Alarm]:
+    for name, own in seen.terms.components.items():
+        recent, earlier = (of_component(seen.terms, rows, name)[1] for rows in (seen.recent, seen.earlier))
+        part = replace(seen, terms=own, recent=recent, earlier=earlier, days=seen.days.clear())
+        if len(recent):
+            found = [*(one for one in doses.of_a_component(part) if one.name not in of_the_study), *data.alarms(part)]
+        else:
+            found = [*presence.unused_component(part, len(seen.days))]
+        yield from (alarm._replace(finding=f"In {name}: {alarm.finding}") for alarm in found)
 
 
 def _upkeep(seen: Observed) -> Iterator[Alarm]:

@@ -1,5 +1,7 @@
 const zone = document.querySelector("[data-guess]");
 if (zone) zone.value = Intl.DateTimeFormat().resolvedOptions().timeZone || zone.value;
+// Otherwise a bookmark or a reload would say it again.
+if (location.search.startsWith("?said=")) history.replaceState(null, "", location.pathname);
 const { state, every } = document.body.dataset;
 // The page follows the schedule, but never changes under someone who is answering.
 let isAnswering = false;

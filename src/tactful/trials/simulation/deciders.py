@@ -19,7 +19,7 @@ from tactful.study.labels import rest_index
 from tactful.trials.simulation.batching import decide_all, record_all
 from tactful.trials.simulation.population import Population
 
-_EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
+_EPOCH = datetime.datetime(1970, 1, 1)  # Without a zone, a time is on the person's own clock.
 
 Script = Mapping[int, Policy]
 """The policy that comes into force at each of some ticks, from tick 0 on."""
