@@ -17,7 +17,7 @@ def init(
     log: LogSource,
     exports: Annotated[
         list[Path] | None,
-        typer.Argument(metavar="[EXPORT]...", help="Zips, folders or files of readings, to join to the decisions."),
+        typer.Argument(metavar="EXPORT...", help="Zips, folders or files of readings, to join to the decisions."),
     ] = None,
     template: Annotated[
         str | None,

@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from tactful.cli.console import AsJson, Seed, announce_compiling, note, progress_bar, show
+from tactful.cli.loading import load_quickly
 from tactful.core.errors import InputError
 
 
@@ -20,6 +21,7 @@ def prepare(
     as_json: AsJson = False,
 ) -> None:
     """Build a log from a table of decisions and timestamped streams."""
+    load_quickly("tactful.api.preparing")
     from tactful.api import preparing
 
     if decisions is not None and decisions.suffix.lower() == ".toml":

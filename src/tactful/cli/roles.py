@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from tactful.study.study import Study
 
 LogPath = Annotated[
-    Path, typer.Argument(metavar="LOG", help="A CSV, Excel, Parquet, JSON Lines, SPSS, Stata or SAS file.")
+    Path, typer.Argument(metavar="LOG", help="A CSV, Excel, Parquet, JSON, SPSS, Stata, SAS or R file.")
 ]
 _PilotPath = Annotated[Path | None, typer.Option("--from", metavar="LOG", help="People from a model of this pilot.")]
 _keyword = functools.partial(inspect.Parameter, kind=inspect.Parameter.KEYWORD_ONLY)

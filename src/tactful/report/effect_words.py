@@ -59,10 +59,9 @@ class EffectWords:
             if len(self.effects.averages) <= _MOST_NAMED:
                 sizes = "; ".join(f"{average.name} is {self.size(average)}" for average in self.effects.averages)
                 averages = f" On average, {sizes}."
-            where = f" In the table, a main effect is the effect where {' and '.join(self.effects.baseline)}."
-            return f'{label}{kind} {self.outcome}, against "{reference}".{averages}' + where * bool(
-                self.effects.baseline
-            )
+            baseline = " and ".join(self.effects.baseline)
+            where = f" In the table, a main effect holds where {baseline}." * bool(baseline)
+            return f'{label}{kind} {self.outcome}, against "{reference}".{averages}{where}'
         if self.request.mediator:
             direct, indirect = map(self.size, self.effects.averages)
             return (

@@ -59,6 +59,26 @@ def test_every_device_has_a_made_up_export():
     assert all(any(export.__name__.startswith(name.replace(" ", "_")) for export in life.EXPORTS) for name in DEVICES)
 
 
+@pytest.mark.parametrize(("first", "is_asked"), [("2026-02-20", True), ("2026-06-01", False)])
+def test_one_offset_on_every_record_gives_no_zone_if_the_clocks_may_have_changed(run, monkeypatch, first, is_asked):
+    """New York's clocks went forward on 8 March, and La Paz's did not. Both are at −04:00 from then on."""
+    monkeypatch.setattr("tzlocal.get_localzone_name", lambda: "UTC")
+    days = np.datetime64(first) + np.arange(30)
+    pl.DataFrame({"time": [f"{day} 09:00" for day in days], "coin": [0, 1] * 15}).write_csv("flips.csv")
+    record = '<Record type="HKQuantityTypeIdentifierStepCount" startDate="{0}:10:00 -0400" endDate="{0}:15:00 -0400" '
+    hours = [f"{day} {10 if day < np.datetime64('2026-03-08') else 9:02}" for day in days]
+    records = "".join(record.format(hour) + 'sourceName="Watch" value="50"/>' for hour in hours)
+    Path("export.xml").write_text(f"<HealthData>{records}</HealthData>")
+    assert run("init", "flips.csv", "export.xml", "--reward", "steps").code == 0
+    study = Study.load("study.toml")
+    if is_asked:
+        with pytest.raises(InputError, match="time_zone"):
+            tactful.prepare(study)
+        study = study.with_roles(prepare=study.recipe.model_copy(update={"time_zone": "America/New_York"}))
+    rewards = tactful.prepare(study.with_roles(reward="steps")).table["steps"]
+    assert rewards.sum() == 30 * 50 and (rewards == 50).all()
+
+
 def test_a_zone_that_the_export_does_not_name_is_left_to_check(run, monkeypatch):
     monkeypatch.setattr("tzlocal.get_localzone_name", lambda: "Europe/Paris")
     files, expected = life.apple_health()

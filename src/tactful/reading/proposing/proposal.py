@@ -332,7 +332,7 @@ def _unfit(table: Table, name: str, kind: str | None) -> Column | str:
         column = read_context(table, name, kind)
     except InputError as error:
         # The message's first sentence says what is wrong.
-        return f"cannot be read as context: {str(error).partition(': ')[2].partition('. ')[0]}"
+        return str(error).partition(": ")[2].partition(". ")[0].removeprefix(f"{quoted(name)} ")
     distinct = len(np.unique(column.values))
     if distinct == 1:
         return "never varies"

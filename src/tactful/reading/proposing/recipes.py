@@ -59,11 +59,24 @@ def propose_recipe(sheet: Path, study: Study, request: RecipeRequest) -> RecipeP
         try:
             return _proposal(sheet, study, request, exports, zone)
         except ZoneNeededError:
-            zone, origin = zones.likely_zone(max([ZoneClues(), *clues], key=lambda clue: len(clue.offsets)).offsets)
+            offsets = max([ZoneClues(), *clues], key=lambda clue: len(clue.offsets)).offsets
+            zone, origin = zones.likely_zone(offsets, _decisions(sheet, study, None).clock())
             proposal = _proposal(sheet, study, request, exports, zone)
-            point = f"check that time_zone is where the person lives. The export does not say, so {zone} is {origin}."
-            proposal.open_points.insert(0, point)
-            return proposal
+    point = f"check that time_zone is where the person lives. The export does not say, so {zone} is {origin}."
+    if origin is None:
+        # A wrong zone would shift every window, so `prepare` must stop until it is given.
+        del proposal.keys["time_zone"]
+        point = (
+            'say where the person lives, under [prepare], as in time_zone = "America/New_York". '
+            "The export does not say, and the windows depend on it."
+        )
+    proposal.open_points.insert(0, point)
+    return proposal
+
+
+def _decisions(sheet: Path, study: Study, zone: str | None) -> Decisions:
+    with options_as_keys("at the top of the study file"):
+        return read_decisions(sheet, study, Recipe(time_zone=zone), [])
 
 
 def _written(path: Path, folder: Path) -> str:
@@ -77,8 +90,7 @@ def _proposal(
     sheet: Path, study: Study, request: RecipeRequest, exports: OpenExports, zone: str | None
 ) -> RecipeProposal:
     proposal = RecipeProposal({"decisions": _written(sheet, request.folder)} | ({"time_zone": zone} if zone else {}))
-    with options_as_keys("at the top of the study file"):
-        decisions = read_decisions(sheet, study, Recipe(time_zone=zone), [])
+    decisions = _decisions(sheet, study, zone)
     found = _found_streams(sheet, study, request, exports, decisions)
     each: list[list[tuple[str, Window]]] = []
     for name, keys in sorted(found.items(), key=lambda item: (*_COMMONEST, item[0]).index(item[0])):

@@ -2,11 +2,16 @@
 
 import datetime
 from contextlib import suppress
+from typing import NamedTuple
 from zoneinfo import ZoneInfo, available_timezones
 
-from tactful.study.recipe import HOUR
+import numpy as np
+
+from tactful.core.arrays import Ints
+from tactful.study.recipe import DAY
 
 _Offsets = tuple[tuple[int, int], ...]
+_MOST_DAYS = 60
 _MICROSECOND = datetime.timedelta(microseconds=1)
 
 
@@ -14,18 +19,33 @@ def is_zone(name: str | None) -> bool:
     return name in available_timezones()
 
 
-def likely_zone(offsets: _Offsets) -> tuple[str, str]:
-    """A zone that gives the `offsets` that an export wrote at those instants, and where it came from."""
-    own, written = _own_zone(), {offset for _, offset in offsets}
-    # Apple may write the offset of the day of the export on every record.
-    seasons = [(instant + 24 * HOUR * days, min(written)) for instant, _ in offsets[:1] for days in (0, 122, 244)]
-    if _fits(own, offsets) or (len(written) == 1 and any(_fits(own, (season,)) for season in seasons)):
-        return own, "this computer's"
-    if len(written) == 1 and min(written) % HOUR == 0 and is_zone(fixed := f"Etc/GMT{-min(written) // HOUR:+d}"):
-        return fixed, "the export's offset, without summer time"
-    places = (name for name in sorted(available_timezones()) if "/" in name)
-    fitting = next((name for name in places if _fits(name, offsets)), None)
-    return (fitting, "one that has the export's offsets") if fitting else (own, "this computer's")
+class LikelyZone(NamedTuple):
+    name: str
+    origin: str | None
+    """Why it can be used. None where the person must say, and the name is only a stand-in."""
+
+
+def likely_zone(offsets: _Offsets, decisions: Ints) -> LikelyZone:
+    """From the `offsets` that an export wrote at those instants, for decisions at about these times."""
+    own = _own_zone()
+    if not offsets:  # UTC is a server's zone, and nobody's home.
+        return LikelyZone(own, None if "UTC" in own else "this computer's")
+    # Apple may write the offset of the day of the export on every record. That day is at or after the last record.
+    if len({offset for _, offset in offsets}) == 1:
+        last, offset = max(offsets)
+        if any(_offset(own, last + days * DAY) == offset for days in (0, 122, 244)):
+            return LikelyZone(own, "this computer's")
+        offsets = ((last, offset),)
+    places = (own, *sorted(name for name in available_timezones() if "/" in name))
+    fitting = [name for name in places if all(_offset(name, instant) == offset for instant, offset in offsets)]
+    if not fitting:
+        return LikelyZone(own, None)
+    if fitting[0] == own:
+        return LikelyZone(own, "this computer's")
+    days = np.unique(np.quantile(decisions, np.linspace(0, 1, _MOST_DAYS), method="nearest") // DAY) * DAY + DAY // 2
+    agree = len({tuple(_offset(name, day) for day in days.tolist()) for name in fitting}) == 1
+    fixed = next((name for name in fitting if name.startswith("Etc/")), fitting[0])
+    return LikelyZone(fixed, "one that has the export's offsets" if agree else None)
 
 
 def _own_zone() -> str:
@@ -37,9 +57,6 @@ def _own_zone() -> str:
     return "UTC"
 
 
-def _fits(name: str, offsets: _Offsets) -> bool:
-    zone = ZoneInfo(name)
-    return all(
-        datetime.datetime.fromtimestamp(instant / 1e6, zone).utcoffset() == int(offset) * _MICROSECOND
-        for instant, offset in offsets
-    )
+def _offset(name: str, instant: int) -> int:
+    ahead = datetime.datetime.fromtimestamp(instant / 1e6, ZoneInfo(name)).utcoffset()
+    return (ahead or datetime.timedelta()) // _MICROSECOND
