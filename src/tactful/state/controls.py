@@ -34,29 +34,41 @@ def _chance(log: Log, action: int) -> Floats:
     return 1 - log.probabilities[:, log.rest] if action == ANY_NUDGE else log.probabilities[:, action]
 
 
-def _exogenous(log: Log, values: Floats, action: int, missed: Ints) -> Floats:
-    """Less what they owe to the person's earlier draws of the action, as a probability does under a cap.
+def _controlled_actions(log: Log) -> list[int]:
+    actions = [ANY_NUDGE] * (log.rest != NO_REST)
+    if len(log.actions) <= _MOST_ACTIONS and (log.rest == NO_REST or len(log.actions) > 2):
+        actions += [action for action in range(len(log.actions)) if action != log.rest]
+    return actions
+
+
+def _earlier_draws(log: Log, missed: Ints) -> Floats:
+    """Instruments × rows: decayed sums of each action less its chance. None of them, unless a chance follows those."""
+    draws, is_followed = [], False
+    for action in _controlled_actions(log):
+        chance = _chance(log, action)
+        draws.append(_taken(log, action) - chance)
+        scores = decayed_sums(draws[-1], log.starts, 0.0, 0, missed) * (chance - chance.mean())
+        is_followed |= np.ptp(chance) > 1e-9 and scores.sum() ** 2 > _FEEDBACK * (scores @ scores)
+    decays = _FEEDBACK_DECAYS * bool(is_followed)
+    sums = [decayed_sums(draw, log.starts, decay, 0, missed) for decay in decays for draw in draws]
+    return np.array(sums).reshape(-1, len(log))
+
+
+def _exogenous(values: Floats, draws: Floats) -> Floats:
+    """Less what they owe to the earlier draws, as a probability does under a cap.
 
     To adjust for that part would be to condition on a consequence of the dose, and a spent cap would pass the evening's
     rewards off as its work. Without it, the regression is that of instrumental variables.
     """
-    centred = values - values.mean()
-    coins = [_taken(log, one) - _chance(log, one) for one in {action, action if log.rest == NO_REST else ANY_NUDGE}]
-    sums = (decayed_sums(coin, log.starts, decay, 0, missed) for decay in _FEEDBACK_DECAYS for coin in coins)
-    latest = [next(sums) for _ in coins]
-    scores = np.array(latest) * centred
-    if (scores.sum(axis=1) ** 2 <= _FEEDBACK * (scores**2).sum(axis=1)).all():
+    if not len(draws):
         return values
-    past = np.array([*latest, *sums])
-    return np.asarray(values - np.linalg.lstsq(past @ past.T, past @ centred, rcond=None)[0] @ past)
+    slopes = np.linalg.lstsq(draws @ draws.T, draws @ (values - values.mean()), rcond=1e-10)[0]
+    return np.asarray(values - slopes @ draws)
 
 
 def reserve_controls(log: Log, layout: Layout) -> None:
     """Gives the layout a slot for each control that varies in this log."""
-    actions = [ANY_NUDGE] * (layout.rest != NO_REST)
-    if len(log.actions) <= _MOST_ACTIONS and (layout.rest == NO_REST or len(log.actions) > 2):
-        actions += [action for action in range(len(log.actions)) if action != layout.rest]
-    for action in actions:
+    for action in _controlled_actions(log):
         chance = _chance(log, action)
         if np.ptp(chance[log.available | log.limits.depend_on_nudges]) > 1e-9:
             layout.chance_slots[action] = layout.reserve()
@@ -79,7 +91,8 @@ def reserve_screened_controls(layout: Layout, features: Iterable[Feature]) -> No
 
 def fill_controls(log: Log, layout: Layout, rows: Floats, first_slot: int = 0) -> None:
     missed = missed_before(log, layout.pace)
-    chance_of = cache(lambda action: _exogenous(log, _chance(log, action), action, missed))
+    draws = cache(lambda: _earlier_draws(log, missed))
+    chance_of = cache(lambda action: _exogenous(_chance(log, action), draws()))
     for action, slot in layout.chance_slots.items():
         if slot >= first_slot:
             rows[:, slot] = chance_of(action)
@@ -96,7 +109,7 @@ def fill_controls(log: Log, layout: Layout, rows: Floats, first_slot: int = 0) -
         rows[:, slot] = decayed_sums(np.ascontiguousarray(chance), log.starts, dose.decay, dose.lag, missed)
         if dose_slot in layout.nudged_dose_slots:
             given, counts = _chance(log, ANY_NUDGE), rows[:, dose_slot]
-            together = _exogenous(log, (given - given.mean()) * (counts - counts.mean()), ANY_NUDGE, missed)
+            together = _exogenous((given - given.mean()) * (counts - counts.mean()), draws())
             rows[:, layout.nudged_dose_slots[dose_slot]] = together + given.mean() * rows[:, slot]
 
 
