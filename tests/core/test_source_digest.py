@@ -73,9 +73,10 @@ def test_every_import_that_the_parser_finds_is_followed():
 
 def test_no_file_imports_itself_by_way_of_others():
     """import-linter sees neither a package's lazy names, nor a circle through an `__init__` file."""
+    reached = {source: set(source_files(source)) for source in PACKAGE.rglob("*.py")}
     circular = {
         source.relative_to(PACKAGE).as_posix()
-        for source in PACKAGE.rglob("*.py")
-        if any(source in source_files(imported) for imported in digests._direct_imports(source))
+        for source in reached
+        if any(source in reached[imported] for imported in digests._direct_imports(source))
     }
     assert not circular

@@ -103,7 +103,14 @@ def test_one_policy_against_another_is_the_difference_of_their_gains(run, tmp_pa
     assert summary["against"] == NEVER.rules and "the other policy" in repr(both)
     both.save(tmp_path)
     assert "The other policy" in (tmp_path / "report.html").read_text(encoding="utf-8")
-    assert tactful.evaluate(log, ALWAYS, against=ALWAYS).verdict.word == "cannot tell"
+
+
+@pytest.mark.parametrize("carry_over", [None, 3])
+def test_a_policy_gains_exactly_nothing_over_itself(carry_over):
+    summary = tactful.evaluate(lagged_log(30, 40, (0.6, -0.2)), ALWAYS, against=ALWAYS, carry_over=carry_over).summary()
+    assert summary["verdict"] == "cannot tell"
+    for gain in (summary["immediate"], summary["long_run"], *summary["by_window"]):
+        assert (gain["estimate"], gain["low"], gain["high"]) == (0, 0, 0)
 
 
 def test_more_people_are_counted_only_for_a_gain_that_is_named_or_supported():

@@ -16,6 +16,7 @@ def _text(source: Path) -> str:
     return source.read_text(encoding="utf-8")  # Every kind of line end is read as "\n".
 
 
+@cache
 def _files_of(module: Path) -> list[Path]:
     if (file := module.with_name(f"{module.name}.py")).is_file():
         return [file]
@@ -42,9 +43,11 @@ def _direct_imports(source: Path) -> tuple[Path, ...]:
 
 def source_files(source: Path) -> list[Path]:
     """A source file and every file of this package that it imports, directly or not, inside functions too."""
-    reached = [source]
+    reached, seen = [source], {source}
     for file in reached:
-        reached += [imported for imported in _direct_imports(file) if imported not in reached]
+        fresh = [imported for imported in _direct_imports(file) if imported not in seen]
+        reached += fresh
+        seen.update(fresh)
     return reached
 
 

@@ -5,17 +5,16 @@ A learner may ignore a weak sign of fatigue. A verdict may not: what the log can
 
 import math
 from collections.abc import Mapping
-from dataclasses import replace
 
 import numpy as np
 
 from tactful.models.dynamics.rewards import coefficients_and_effect
 from tactful.models.dynamics.shared_time import time_matters, time_shapes
-from tactful.models.regression.candidates import Candidates
 from tactful.models.regression.fits import LeastSquares
 from tactful.models.regression.terms import Ramp, Taken, Term, has_action, product, slots_in
 from tactful.models.sample import Sample
 from tactful.models.specification import ModelSpec
+from tactful.models.stepwise.candidates import Candidates
 from tactful.models.tuning import HABITUATION, HIGH_DOSE, LEAST_EFFECT
 from tactful.study.clusters import uses_blocks
 
@@ -71,7 +70,7 @@ def _habituation_priors(terms: list[Term], sample: Sample, effect: float) -> dic
 def _high_dose(line: Ramp, sample: Sample, effect: float) -> dict[Term, float]:
     """A harm may set in only near the top of the logged doses, and a policy may live above those."""
     knot, full = line.centre + line.scale, _full_dose(sample, line.slot)
-    bend = replace(line, low=knot, centre=knot)
+    bend = line._replace(low=knot, centre=knot)
     return {(bend,): HIGH_DOSE * effect * line.scale / (full - knot)} if knot < full else {}
 
 

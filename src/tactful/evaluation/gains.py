@@ -49,7 +49,9 @@ class Gain:
         return Gain(scale * self.estimate, scale * self.jackknife_deltas, self.freedom, abs(scale) * self.extra_sd)
 
     def __sub__(self, other: "Gain") -> "Gain":
-        return self + -1 * other
+        """What the jackknife cannot see counts as independent in the two, unless they are one and the same gain."""
+        is_same = self.estimate == other.estimate and np.array_equal(self.jackknife_deltas, other.jackknife_deltas)
+        return 0 * self if is_same and self.extra_sd == other.extra_sd else self + -1 * other
 
 
 def left_out_ratios(sums: Floats, counts: Floats) -> Floats:

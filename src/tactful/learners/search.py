@@ -5,6 +5,7 @@ from functools import cache
 
 import numpy as np
 
+from tactful.core.compiled import in_threads
 from tactful.learners.proposals import Advantages, Rollouts
 from tactful.models.tuning import SIMPLER_WITHIN
 from tactful.policy.tree import (
@@ -91,7 +92,7 @@ class Search:
         starts = [start, *([self.best([*self.constants, *given])] if lasting else [])]
         if own_record:
             starts.append(self.best([start, *self._own_record_trees([start, *self.constants])]))
-        return self.rounded(self.simplest([*given, *(self.climb(tree) for tree in dict.fromkeys(starts))]))
+        return self.rounded(self.simplest([*given, *in_threads(self.climb, dict.fromkeys(starts))]))
 
     def _own_record_trees(self, trees: list[Tree]) -> Iterator[Tree]:
         """Where people differ: toss a coin for a while, and then nudge only those whom it has helped."""

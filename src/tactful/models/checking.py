@@ -12,10 +12,10 @@ from scipy.special import expit, stdtrit
 from tactful.core.arrays import Floats, Ints
 from tactful.models.doubly_robust import fold_edges
 from tactful.models.dynamics.model import FEWEST_DECISIONS, Model, fit_model
+from tactful.models.dynamics.moves import CHOICE
 from tactful.models.dynamics.random_effects import nudge_surprise
 from tactful.models.dynamics.transitions import TransitionModel, followed_rows
 from tactful.models.regression.fits import Fit, sum_runs
-from tactful.models.rollout.kernel import CHOICE
 from tactful.models.sample import Sample
 from tactful.models.specification import POLICY_SEARCH, ModelSpec
 from tactful.policy.tree import Tree

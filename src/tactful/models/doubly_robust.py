@@ -14,12 +14,11 @@ from tactful.core.arrays import Floats, Ints
 from tactful.core.compiled import in_threads
 from tactful.effects.regression import logistic
 from tactful.models.regression.scales import Scales
-from tactful.models.regression.terms import Taken, Term, compile_basis, design, slots_in
+from tactful.models.regression.terms import MOST_MODELLED_ACTIONS, Taken, Term, compile_basis, design, slots_in
 from tactful.state.history import DECISIONS, LAST_REWARD, MEAN_REWARD
 from tactful.state.points import Points
 
 _FOLDS = 3
-MOST_MODELLED_ACTIONS = 8
 _MOST_FITTED_ROWS = 25_000
 _MOST_TERMS = 400
 _BATCH = 16_384

@@ -30,10 +30,12 @@ def certain(action: int, actions: int) -> Chances:
 
 def places(tree: Tree) -> Iterator[tuple[Place, Tree]]:
     """Every node, parents first."""
-    yield (), tree
-    if isinstance(tree, Fork):
-        for turn, child in ((True, tree.left), (False, tree.right)):
-            yield from (((turn, *place), node) for place, node in places(child))
+    pending: list[tuple[Place, Tree]] = [((), tree)]
+    while pending:
+        place, node = pending.pop()
+        yield place, node
+        if isinstance(node, Fork):
+            pending += [((*place, False), node.right), ((*place, True), node.left)]
 
 
 def forks(tree: Tree) -> list[tuple[Place, Fork]]:

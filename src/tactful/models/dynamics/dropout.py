@@ -3,10 +3,10 @@
 import numpy as np
 
 from tactful.core.arrays import Ints
-from tactful.models.regression.candidates import Candidates
 from tactful.models.regression.fits import Fit, Logistic
-from tactful.models.regression.selection import select
 from tactful.models.regression.terms import Term, has_action, product, slots_in, without_action
+from tactful.models.stepwise.candidates import Candidates
+from tactful.models.stepwise.selection import select
 from tactful.models.tuning import DROPOUT_HALF_BELIEVED, DROPOUT_LUCK
 from tactful.state.history import SINCE_NUDGE
 

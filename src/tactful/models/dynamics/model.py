@@ -7,17 +7,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from tactful.core.arrays import Ints
-from tactful.models.doubly_robust import MOST_MODELLED_ACTIONS
-from tactful.models.dynamics.clocks import clock_slots, timer_slot
+from tactful.models.clocks import clock_slots, timer_slot
 from tactful.models.dynamics.dropout import fit_hazard
 from tactful.models.dynamics.random_effects import RandomEffects, person_responses
 from tactful.models.dynamics.rewards import fit_reward
 from tactful.models.dynamics.transitions import MovedColumns, TransitionModel, fit_transitions, moved_slots
-from tactful.models.regression.candidates import Candidates
 from tactful.models.regression.fits import Fit
-from tactful.models.regression.terms import Taken, Term, slots_in
+from tactful.models.regression.terms import MOST_MODELLED_ACTIONS, Taken, Term, slots_in
 from tactful.models.sample import Sample
 from tactful.models.specification import POLICY_SEARCH, ModelSpec
+from tactful.models.stepwise.candidates import Candidates
 from tactful.policy.tree import Tree, leaves
 from tactful.state.history import SINCE_NUDGE
 from tactful.study.labels import NO_REST

@@ -10,12 +10,12 @@ from tactful.models.dynamics.outcomes import imputed, winsorised_rewards
 from tactful.models.dynamics.screen import strongest_carry_over
 from tactful.models.dynamics.shared_time import daily_course, needs_time_effects, slow_doses
 from tactful.models.dynamics.transitions import MOST_SELECTING_ROWS
-from tactful.models.regression.candidates import Candidates
 from tactful.models.regression.fits import Fit, LeastSquares
-from tactful.models.regression.selection import select
 from tactful.models.regression.terms import Ramp, Side, Term, design, has_action, product, slots_in
 from tactful.models.sample import Sample
 from tactful.models.specification import ModelSpec
+from tactful.models.stepwise.candidates import Candidates
+from tactful.models.stepwise.selection import select
 from tactful.models.tuning import DOSE_HALF_BELIEVED, DOSE_LUCK, NOVELTY_SHARE, SCREEN_ROUNDS, SLOWER_TAIL
 from tactful.policy.tree import Tree, forks, route
 from tactful.state.history import AVAILABLE, SINCE_NUDGE
@@ -181,7 +181,7 @@ def _offered(candidates: Candidates, actions: list[Term], trees: list[Tree]) -> 
     ]
     if candidates.timer in candidates.expected and (clock := candidates.sample.scales.ramp(candidates.timer)):
         # A novelty that wears off looks much like a slow dose, and must compete with it on equal terms.
-        early = replace(clock, high=clock.low + NOVELTY_SHARE * (clock.high - clock.low))
+        early = clock._replace(high=clock.low + NOVELTY_SHARE * (clock.high - clock.low))
         terms += [product(*parent, shape) for parent in ((), *actions[:1]) for shape in (clock, early)]
     return terms
 
@@ -191,7 +191,7 @@ def _region_terms(tree: Tree, actions: list[Term], candidates: Candidates) -> li
     shapes: list[Term] = []
     for place, fork in forks(tree):
         steps = [Side(*step) for step in route(tree, (*place, True))]
-        shapes += [tuple(steps), (*steps[:-1], replace(steps[-1], left=False))][: 1 + bool(place)]
+        shapes += [tuple(steps), (*steps[:-1], steps[-1]._replace(left=False))][: 1 + bool(place)]
         if len(place) == 0 and (line := candidates.line(fork.split.feature)):
             shapes.append((line,))
     return [product(*action, *shape) for shape in shapes for action in actions]

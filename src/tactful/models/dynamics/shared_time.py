@@ -5,16 +5,15 @@ decision points leave the doses only what the coin says about them, at some cost
 that is needed.
 """
 
-from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 from scipy.special import chdtrc
 
-from tactful.models.regression.candidates import Candidates
 from tactful.models.regression.fits import LeastSquares
 from tactful.models.regression.terms import Ramp, Term, has_action, slots_in
 from tactful.models.sample import Sample
+from tactful.models.stepwise.candidates import Candidates
 from tactful.models.tuning import FLAT_LEVEL, SLOW_HALF_LIFE, TREND_LEVEL
 from tactful.state.features import HOUR
 from tactful.state.history import DECISIONS
@@ -32,7 +31,7 @@ def time_shapes(sample: Sample, *knots: float) -> list[Ramp]:
     if clock is None:
         return []
     knots = knots or (sample.horizon / 10, sample.horizon / 3, clock.high)
-    return [replace(clock, high=knot, centre=knot) for knot in knots if clock.low < knot <= clock.high]
+    return [clock._replace(high=knot, centre=knot) for knot in knots if clock.low < knot <= clock.high]
 
 
 def daily_course(sample: Sample) -> list[Term]:
@@ -40,7 +39,7 @@ def daily_course(sample: Sample) -> list[Term]:
     if HOUR not in sample.layout.slots or (hour := sample.scales.ramp(sample.layout.slots[HOUR])) is None:
         return []
     knots = np.unique(np.quantile(sample.scales.known(hour.slot), [0, 0.3, 0.5, 0.7, 1], method="lower")).tolist()
-    return [(replace(hour, low=low, high=high, centre=low),) for low, high in pairwise(knots)]
+    return [(hour._replace(low=low, high=high, centre=low),) for low, high in pairwise(knots)]
 
 
 def time_matters(

@@ -11,13 +11,12 @@ from scipy.special import ndtri
 
 from tactful.core.arrays import Floats, Ints
 from tactful.core.compiled import in_place, inlined
-from tactful.models.doubly_robust import MOST_MODELLED_ACTIONS
-from tactful.models.regression.candidates import Candidates
+from tactful.models.dynamics.moves import CHOICE, NUMBER, WHOLE_NUMBER
 from tactful.models.regression.fits import Fit, LeastSquares, block_edges
-from tactful.models.regression.selection import select
-from tactful.models.regression.terms import Term
-from tactful.models.rollout.kernel import CHOICE, NUMBER, WHOLE_NUMBER
+from tactful.models.regression.terms import MOST_MODELLED_ACTIONS, Term
 from tactful.models.sample import Sample
+from tactful.models.stepwise.candidates import Candidates
+from tactful.models.stepwise.selection import select
 from tactful.models.tuning import SETTLED
 from tactful.state.history import AVAILABLE, DECISIONS, SINCE_NUDGE
 from tactful.study.clusters import FEWEST_PEOPLE

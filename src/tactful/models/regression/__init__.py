@@ -1,1 +1,1 @@
-"""Regressions on products of simple factors, and the stepwise choice of their terms."""
+"""Regressions on products of simple factors."""

@@ -10,8 +10,7 @@ from scipy.special import expit
 
 from tactful.core.arrays import Floats, Ints
 from tactful.core.compiled import in_place, in_threads
-from tactful.models.doubly_robust import MOST_MODELLED_ACTIONS
-from tactful.models.regression.terms import Basis, Term, compile_basis, design
+from tactful.models.regression.terms import MOST_MODELLED_ACTIONS, Basis, Term, compile_basis, design
 from tactful.state.history import DECISIONS
 from tactful.state.points import Points
 
@@ -156,7 +155,7 @@ class LeastSquares:
             self._weigh(1 / np.maximum((squares + 3) / (counts + 3), 0.02))
 
     def consider(self, terms: Sequence[Term]) -> None:
-        """Sets the terms among which `promise` and `strengths` choose by number."""
+        """Sets the terms among which `promises` and `strengths` choose by number."""
         self._matrix = self._whitened(terms)
         self._gram = self._matrix.T @ self._matrix
 
@@ -166,18 +165,29 @@ class LeastSquares:
         inverse = np.linalg.inv(gram)
         coefficients = inverse @ self._gram[model, -1]
         left = self._gram[-1, -1] - coefficients @ self._gram[model, -1]
+        return coefficients, inverse, float(self._noise_left(left, len(model)))
+
+    def _noise_left(self, squares: Floats, terms: int) -> Floats:
         # The floor stops the search once a noiseless target is all but explained.
-        noise = max(left / max(1, len(self.chosen) - len(model)), 1e-4 * self._spread, 1e-300)
-        return coefficients, inverse, noise
+        return np.maximum(squares / max(1, len(self.chosen) - terms), max(1e-4 * self._spread, 1e-300))
 
     @cached_property
     def _spread(self) -> float:
         return float(self.values.var())
 
-    def promise(self, model: list[int]) -> float:
-        """A quick chi-square for the model's last term."""
-        coefficients, inverse, noise = self._solution(model)
-        return float(coefficients[-1] ** 2 / (noise * inverse[-1, -1]))
+    def promises(self, model: list[int], additions: list[list[int]]) -> Floats:
+        """For each list of further terms, a quick chi-square for its last, were they added to the model."""
+        gram = self._gram + np.diag([_RIDGE] * (len(self._gram) - 1) + [0.0])
+        # With the model's terms partialled out once, each addition needs only a small system of its own.
+        gram -= gram[:, model] @ np.linalg.solve(gram[np.ix_(model, model)], gram[model])
+        sizes, found = np.array([len(terms) for terms in additions]), np.empty(len(additions))
+        for size in set(sizes.tolist()):
+            terms = np.array([terms for terms in additions if len(terms) == size])
+            inverses, crossed = np.linalg.inv(gram[terms[:, :, None], terms[:, None, :]]), gram[terms, -1]
+            coefficients = np.einsum("aij,aj->ai", inverses, crossed)
+            noise = self._noise_left(gram[-1, -1] - (coefficients * crossed).sum(axis=1), len(model) + size)
+            found[sizes == size] = coefficients[:, -1] ** 2 / (noise * inverses[:, -1, -1])
+        return found
 
     def usual_covariance(self, model: list[int]) -> tuple[Floats, Floats]:
         """The coefficients, and their covariance if rows are independent."""
@@ -293,8 +303,8 @@ class Logistic(LeastSquares):
         self._gram = working.T @ working
         self._likelihoods: dict[frozenset[int], float] = {}
 
-    def _solution(self, model: list[int]) -> tuple[Floats, Floats, float]:
-        return *super()._solution(model)[:2], self.noise
+    def _noise_left(self, squares: Floats, terms: int) -> Floats:
+        return np.ones_like(squares)
 
     def _likelihood(self, model: list[int]) -> float:
         if frozenset(model) not in self._likelihoods:

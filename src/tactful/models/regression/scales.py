@@ -39,14 +39,17 @@ class Scales:
     def ramp(self, slot: int) -> Ramp | None:
         """The slot as a standardised number without its outliers; None for a category or a constant."""
         if slot not in self._ramps:
-            self._ramps[slot] = None
-            values = self.known(slot)
-            if self._layout.labels_of(slot) is None and len(values) and values[0] < values[-1]:
-                cut = int(_TAIL * len(values))
-                low, high = (values[cut], values[-1 - cut]) if values[cut] < values[-1 - cut] else values[[0, -1]]
-                held = np.clip(values, low, high)
-                self._ramps[slot] = Ramp(slot, float(low), float(high), float(held.mean()), float(held.std()))
+            self._ramps[slot] = self._fitted_ramp(slot)  # In one step, since threads share these.
         return self._ramps[slot]
+
+    def _fitted_ramp(self, slot: int) -> Ramp | None:
+        values = self.known(slot)
+        if self._layout.labels_of(slot) is not None or not len(values) or values[0] == values[-1]:
+            return None
+        cut = int(_TAIL * len(values))
+        low, high = (values[cut], values[-1 - cut]) if values[cut] < values[-1 - cut] else values[[0, -1]]
+        held = np.clip(values, low, high)
+        return Ramp(slot, float(low), float(high), float(held.mean()), float(held.std()))
 
     def commonest(self, slot: int, most: int = _COMMONEST) -> list[float]:
         if slot not in self._by_count:

@@ -1,7 +1,6 @@
 """The terms of a regression on a person's row and the action: products of a few simple factors."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -13,16 +12,17 @@ from tactful.state.history import ANY_NUDGE
 from tactful.state.points import Points
 from tactful.trees.tree import Split, goes_left, make_nodes
 
+MOST_MODELLED_ACTIONS = 8
+"""Past this many, the actions no longer each get terms and noise of their own."""
 
-@dataclass(frozen=True)
-class Taken:
+
+class Taken(NamedTuple):
     """1 when this action, or any nudge, is taken."""
 
     action: int = ANY_NUDGE
 
 
-@dataclass(frozen=True)
-class Ramp:
+class Ramp(NamedTuple):
     """A number held between `low` and `high`, then standardised. 0 when it is missing."""
 
     slot: int
@@ -32,8 +32,7 @@ class Ramp:
     scale: float
 
 
-@dataclass(frozen=True)
-class Side:
+class Side(NamedTuple):
     """1 on one side of a split."""
 
     split: Split
@@ -66,7 +65,7 @@ def without_action(term: Term) -> Term:
 
 
 def has_action(term: Term) -> bool:
-    return any(isinstance(factor, Taken) for factor in term)
+    return Taken in map(type, term)
 
 
 class Basis(NamedTuple):
@@ -84,7 +83,7 @@ def compile_basis(terms: Sequence[Term]) -> Basis:
     ramps = [factor for factor in factors if isinstance(factor, Ramp)]
     sides = [factor for factor in factors if isinstance(factor, Side)]
     place = {factor: index for index, factor in enumerate([*takens, *ramps, *sides], 1)}
-    width = max([2, *map(len, terms)])
+    width = max([3, *map(len, terms)])
     return Basis(
         np.array([taken.action for taken in takens], np.int64),
         np.array([(ramp.slot, ramp.low, ramp.high, ramp.centre, 1 / ramp.scale) for ramp in ramps], _RAMP),
@@ -118,8 +117,8 @@ def fill_factors(factors: Floats, basis: Basis, row: Floats, action: int, nudged
 @inlined
 def term_value(factors: Floats, terms: Ints, term: int) -> float:
     place = np.uint64(term)
-    value = factors[terms[place, 0]] * factors[terms[place, 1]]
-    for factor in range(2, terms.shape[1]):
+    value = factors[terms[place, 0]] * factors[terms[place, 1]] * factors[terms[place, 2]]
+    for factor in range(3, terms.shape[1]):
         if terms[place, factor] == 0:
             break
         value *= factors[terms[place, factor]]

@@ -11,6 +11,7 @@ import numpy as np
 from tactful.core.arrays import Flags, Floats, Ints, Records
 from tactful.core.compiled import in_place, inlined
 from tactful.core.mixing import scramble, uniform_at
+from tactful.models.dynamics.moves import CHOICE, WHOLE_NUMBER
 from tactful.models.regression.terms import Basis, fill_factors, term_value
 from tactful.policy.compiled_tree import CompiledTree, pick, weigh
 from tactful.state.ageing import age
@@ -19,13 +20,6 @@ from tactful.state.limit_kernels import OPEN, CompiledLimits, closed_reason, has
 from tactful.study.labels import NO_REST
 
 REWARD, HAZARD, FIRST_MOVE = range(3)
-NUMBER, WHOLE_NUMBER, CHOICE = range(3)
-MOVE = np.dtype(
-    [
-        *((name, np.int64) for name in ("slot", "kind")),
-        *((name, np.float64) for name in ("value", "otherwise", "low", "high")),
-    ]
-)
 VALUE, NUDGES, CHANCES = range(3)
 """A run's totals: its reward, its nudges and its available decisions."""
 FREE = -1
@@ -117,19 +111,14 @@ class Scratch(NamedTuple):
 
 
 @inlined
-def predict_targets(
-    compiled_model: CompiledModel, scratch: Scratch, person: int, term_sums: Floats, run: int, weight: float
-) -> None:
-    term = 0
+def predict_targets(compiled_model: CompiledModel, scratch: Scratch, person: int) -> None:
+    first = 0
     for target in range(len(compiled_model.ends)):
-        total = compiled_model.offsets[person, target]
-        while term < compiled_model.ends[target]:
+        total, last = compiled_model.offsets[np.uint64(person), target], compiled_model.ends[target]
+        for term in range(first, last):
             value = term_value(scratch.factors, compiled_model.basis.terms, term)
             total += compiled_model.coefficients[np.uint64(term)] * value
-            if term < term_sums.shape[1]:
-                term_sums[run, term] += weight * value
-            term += 1
-        scratch.predictions[target] = total
+        scratch.predictions[target], first = total, last
 
 
 @inlined
@@ -145,7 +134,8 @@ def draw_transitions(compiled_model: CompiledModel, predictions: Floats, row: Fl
                 chosen = move["value"]
             uniform -= max(predicted, 0.0)
         else:
-            present, pool, cell = row[move["slot"]], action % compiled_model.edges.shape[1], 0
+            present, pools, cell = row[move["slot"]], compiled_model.edges.shape[1], 0
+            pool = np.uint64(action if action < pools else action % pools)
             change = predicted if np.isnan(present) else predicted - present
             for edge in range(compiled_model.edges.shape[2]):
                 cell += change > compiled_model.edges[index, pool, edge]
@@ -224,7 +214,11 @@ def roll(
             nudged, available = action != compiled_model.rest, row[AVAILABLE] == 1
 
             fill_factors(scratch.factors, compiled_model.basis, row, action, nudged)
-            predict_targets(compiled_model, scratch, episodes.person[episode], out.term_sums, run, alive * worth)
+            predict_targets(compiled_model, scratch, episodes.person[episode])
+            for term in range(out.term_sums.shape[1]):
+                out.term_sums[run, term] += (
+                    alive * worth * term_value(scratch.factors, compiled_model.basis.terms, term)
+                )
             reward = min(
                 max(scratch.predictions[REWARD] + nudged * episodes.response[episode], compiled_model.lowest),
                 compiled_model.highest,

@@ -9,13 +9,13 @@ import numpy as np
 from tactful.core.arrays import Flags, Floats, Ints
 from tactful.core.compiled import in_threads
 from tactful.models.dynamics.model import Model
+from tactful.models.dynamics.moves import MOVE
 from tactful.models.dynamics.random_effects import nudge_surprise
 from tactful.models.regression.terms import compile_basis, new_factors
 from tactful.models.rollout.episodes import make_episodes
 from tactful.models.rollout.kernel import (
     CHANCES,
     FREE,
-    MOVE,
     NUDGES,
     VALUE,
     CompiledModel,

@@ -18,13 +18,13 @@ from tactful.learners.myopic import learn_myopic
 from tactful.learners.settings import Settings
 from tactful.models.dynamics import random_effects as responding
 from tactful.models.dynamics.model import Model, fit_model
-from tactful.models.regression.candidates import Candidates
 from tactful.models.regression.fits import LeastSquares
 from tactful.models.regression.terms import Term, has_action, new_factors, product, slots_in
 from tactful.models.rollout.episodes import make_episodes
 from tactful.models.rollout.kernel import CompiledModel, Recording, Scratch
 from tactful.models.rollout.simulator import make_simulator
 from tactful.models.sample import Sample
+from tactful.models.stepwise.candidates import Candidates
 from tactful.state.history import AVAILABLE, DECISIONS, MINUTES_A_DAY
 from tactful.state.points import Points
 from tactful.study.limits import Limits
@@ -77,7 +77,7 @@ class _Twins:
         self._rows[:, AVAILABLE] = recording.available[tape[:, 0]]
         self._slots = np.array(list(pilot.points.layout.context.values()), np.int64)
         scratch = Scratch(new_factors(compiled_model.basis), np.empty(len(compiled_model.ends)), np.empty(0))
-        space = Workspace(scratch, np.empty(self._rows.shape[1]), np.empty(len(compiled_model.ends)), np.empty((0, 0)))
+        space = Workspace(scratch, np.empty(self._rows.shape[1]), np.empty(len(compiled_model.ends)))
         self._arguments = (compiled_model, recording, pilot.pools, pilot.scaling, space, twins, self._rows, tape)
 
     def observe(self, who: Ints) -> tuple[Floats, Flags]:

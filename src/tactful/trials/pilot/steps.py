@@ -61,7 +61,6 @@ class Workspace(NamedTuple):
     scratch: Scratch
     row: Floats
     blend: Floats
-    no_sums: Floats
 
 
 @inlined
@@ -111,7 +110,7 @@ def _predict_scaled(
         if weight != 0:
             taken = rest if part % 2 else action
             fill_factors(scratch.factors, compiled_model.basis, other, taken, taken != compiled_model.rest)
-            predict_targets(compiled_model, scratch, person, space.no_sums, 0, 0.0)
+            predict_targets(compiled_model, scratch, person)
             for target in range(len(space.blend)):
                 space.blend[target] += weight * scratch.predictions[target]
 

@@ -4,11 +4,11 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from tactful.models.regression.candidates import Candidates
-from tactful.models.regression.entry_penalties import EntryPenalties
 from tactful.models.regression.fits import LeastSquares
 from tactful.models.regression.terms import Term, has_action, slots_in, without_action
-from tactful.models.tuning import COMPANION_PENALTY
+from tactful.models.stepwise.candidates import Candidates
+from tactful.models.stepwise.entry_penalties import EntryPenalties
+from tactful.models.tuning import BASE_PENALTY, COMPANION_PENALTY
 from tactful.state.history import SINCE_NUDGE
 
 _ROUNDS = 8
@@ -79,20 +79,28 @@ def _step(
     model = list(range(len(present)))
     fit.consider(terms)
 
-    def with_term(term: Term) -> list[int]:
-        others = [number[other] for other in companions[term] if other != term]
-        return list(dict.fromkeys([*model, *others, number[term]]))
-
-    for _ in range(_ADDED_A_ROUND):
-        penalty = penalties.among(terms[index] for index in model)
-        margins = {term: fit.promise(with_term(term)) - penalty(term) for term in waiting if number[term] not in model}
-        hopeful = sorted((term for term in margins if margins[term] > 0), key=lambda term: -margins[term])
-        best = next(
-            (term for term in hopeful if fit.strengths(with_term(term), [number[term]])[0] > penalty(term)), None
+    # Each waiting term comes last, after its companions.
+    entering = {
+        number[term]: list(
+            dict.fromkeys([*(number[other] for other in companions[term] if other != term), number[term]])
         )
-        if best is None:
+        for term in waiting
+    }
+    for _ in range(_ADDED_A_ROUND):
+        penalty, within = penalties.among(terms[index] for index in model), set(model)
+        added = {own: [at for at in some if at not in within] for own, some in entering.items() if own not in within}
+        promises = dict(zip(added, fit.promises(model, list(added.values())).tolist(), strict=True))
+        needed = {own: penalty(terms[own]) for own in added if promises[own] > BASE_PENALTY}
+        hopeful = sorted(
+            (own for own in needed if promises[own] > needed[own]), key=lambda own: needed[own] - promises[own]
+        )
+        for own in hopeful:
+            if fit.strengths([*model, *added[own]], [own])[0] > needed[own]:
+                model += added[own]
+                break
+            del entering[own]
+        else:
             break
-        model, waiting = with_term(best), [term for term in margins if term not in hopeful[: hopeful.index(best)]]
     while optional := model[forced:]:
         spare = fit.strengths(model, optional) - _penalties_to_stay(
             [terms[at] for at in model], forced, penalties, candidates

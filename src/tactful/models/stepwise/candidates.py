@@ -1,20 +1,19 @@
 """The terms that might improve a regression, found from histograms of its residual."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from functools import cache
 
 import numpy as np
 
 from tactful.core.arrays import Floats, Ints
 from tactful.core.compiled import in_place
-from tactful.models.dynamics.clocks import timer_slot
-from tactful.models.regression.entry_penalties import EntryPenalty, has_knot
+from tactful.models.clocks import timer_slot
 from tactful.models.regression.fits import LeastSquares
 from tactful.models.regression.scales import missing
 from tactful.models.regression.terms import Factor, Ramp, Side, Taken, Term, design, has_action, product, slots_in
 from tactful.models.sample import Sample
 from tactful.models.specification import ModelSpec
+from tactful.models.stepwise.entry_penalties import EntryPenalty, has_knot
 from tactful.models.tuning import KNOT
 from tactful.state.features import Feature
 from tactful.state.history import AVAILABLE, DECISIONS
@@ -72,7 +71,7 @@ class Candidates:
 
     def line(self, slot: int) -> Ramp | None:
         ramp = self.sample.scales.ramp(slot)
-        return replace(ramp, low=-np.inf, high=np.inf) if ramp and slot in self.state else ramp
+        return ramp._replace(low=-np.inf, high=np.inf) if ramp and slot in self.state else ramp
 
     def control(self, term: Term) -> Term:
         """The term as the logged probabilities expected it to be; empty where that adds nothing."""
@@ -152,7 +151,7 @@ class Candidates:
             # Under a cap, a bend in a dose would only mark the points that the cap has closed.
             if bends[row, place].max() > lines[row, place] + KNOT and slot not in self.sample.layout.nudged_dose_slots:
                 knot = float(edges[bends[row, place].argmax()])
-                shapes += [replace(line, low=knot, centre=knot), replace(line, high=knot, centre=knot)]
+                shapes += [line._replace(low=knot, centre=knot), line._replace(high=knot, centre=knot)]
             found.append((float(promise[row, place]), [product(*parent, shape) for shape in shapes]))
         return found
 
