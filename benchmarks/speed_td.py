@@ -1,7 +1,7 @@
 """Steps a second of Q-learning and SARSA(λ), beside a jitted JAX scan and the loops that people write by hand.
 
-Every contender is ε-greedy with fair ties, keeps the time limit, and ignores Taxi's action mask. Ours is timed through
-`rl.train`, setting up included.
+Every contender is ε-greedy, keeps the time limit, and ignores Taxi's action mask. All but the lean scan break ties
+fairly. Ours is timed through `rl.train`, setting up included.
 """
 
 from importlib.util import find_spec
@@ -12,7 +12,8 @@ import numpy as np
 from benchmarks.measuring import print_table, seconds
 from tactful import rl
 
-TASKS = ("Taxi-v4", "CliffWalking-v1", "FrozenLake8x8-v1")
+DETERMINISTIC = ("Taxi-v4", "CliffWalking-v1")
+TASKS = (*DETERMINISTIC, "FrozenLake8x8-v1")
 STEP_SIZE, DISCOUNT, EPSILON, FLOOR = 0.1, 0.99, 0.1, 1e-4
 
 
@@ -98,6 +99,44 @@ def jax_scan(name, trace_decay, steps):
     return lambda: run(jax.random.key(0)).block_until_ready()
 
 
+def lean_scan(name, steps):
+    """The quickest Q-learning that we could write in JAX, which holds only for a deterministic task.
+
+    It takes the first of tied actions, in single precision. One 32-bit number a step is drawn beforehand: half of it
+    explores and half picks the next start. Unrolling, drawing in blocks and other generators were no quicker.
+    """
+    import jax
+    import jax.numpy as jnp
+
+    env = gymnasium.make(name)
+    _, followers, rewards, ends = (jnp.asarray(table[..., 0]) for table in padded_outcomes(env))
+    starts = jnp.asarray(np.flatnonzero(env.unwrapped.initial_state_distrib))
+    limit, actions = env.spec.max_episode_steps or 2**30, int(env.action_space.n)
+
+    def step(carry, draws):
+        (values, state, elapsed), (random_action, start) = carry, draws
+        action = jnp.where(random_action < actions, random_action, values[state].argmax())
+        following, terminated, old = followers[state, action], ends[state, action], values[state, action]
+        new = old + STEP_SIZE * (rewards[state, action] + DISCOUNT * values[following].max() * ~terminated - old)
+        values = jax.lax.dynamic_update_slice(values, new[None, None], (state, action), allow_negative_indices=False)
+        over = terminated | (elapsed + 1 >= limit)
+        return (values, jnp.where(over, start, following), jnp.where(over, 0, elapsed + 1)), None
+
+    @jax.jit
+    def run(key):
+        bits = jax.random.bits(key, (steps,))
+        random_actions = ((bits >> 16) * (actions / EPSILON / 2**16)).astype(int)  # Mostly past the last action.
+        draws = random_actions, starts[(bits & 0xFFFF) * len(starts) >> 16]
+        return jax.lax.scan(step, (jnp.zeros(rewards.shape), starts[0], jnp.int32(0)), draws)[0][0]
+
+    def work():
+        return run(jax.random.key(0)).block_until_ready()
+
+    best = rl.solve(rl.MDP.from_gymnasium(name), DISCOUNT).start_value
+    assert abs(work()[starts].max(axis=1).mean() - best) < 0.01, "The scan must learn the task."
+    return work
+
+
 def numpy_tiles(steps, tilings=8, tiles=8):
     env, rng = gymnasium.make("MountainCar-v0"), np.random.default_rng(0)
     low, high, layers = env.observation_space.low, env.observation_space.high, np.arange(tilings)
@@ -173,6 +212,8 @@ def rows():
         for name in TASKS:
             ours, work, decay = pace(name, rule, 20_000_000), f"{title}, {name}", rule.trace_decay
             yield comparison(work, ours, "JAX scan", jax_steps / seconds(jax_scan(name, decay, jax_steps)), 3)
+            if not decay and name in DETERMINISTIC:
+                yield comparison(work, ours, "lean JAX scan", jax_steps / seconds(lean_scan(name, jax_steps)), 3)
             by_hand = seconds(lambda name=name, decay=decay: hand_loop(name, decay, 30_000), warm_up=False)
             yield comparison(work, ours, "hand loop", 30_000 / by_hand, goal)
     ours = pace("MountainCar-v0", rl.Sarsa(0.5, 1, 0.9), 3_000_000, values=rl.Tiles())

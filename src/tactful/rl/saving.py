@@ -54,7 +54,7 @@ def from_json(value: Any) -> Any:
 
 def _arrays(part: Part, prefix: str) -> Iterator[tuple[str, Part, str]]:
     for name, value in part:
-        if isinstance(value, np.ndarray):
+        if isinstance(value, np.ndarray) and not name.startswith("_"):  # A private array is only a cache.
             yield f"{prefix}.{name}", part, name
         elif isinstance(value, Part) and not isinstance(value, Setting):
             yield from _arrays(value, f"{prefix}.{name}")

@@ -38,23 +38,24 @@ class CompiledWorld(Part):
         return _EVERY_ACTION
 
 
-_BRANCH = np.dtype(
-    [("reward", "f8"), ("up_to", "f8"), ("state", "u4"), ("others", "u4"), ("more", "u4"), ("terminates", "?")],
-    align=True,
-)
+_BRANCH = np.dtype([("reward", "f8"), ("terminates", "?"), ("uncertain", "?")])
+_ODDS = np.dtype([("up_to", "f8"), ("others", "u4"), ("more", "u4")])
 
 
 @dataclass(frozen=True, eq=False)
 class Tabular(CompiledWorld):
-    """Entry s·A + a of `branches` is that pair's first outcome, so that a certain one takes a single look-up.
+    """Entry s·A + a of each table is that pair's first outcome, so that a certain one needs no search.
 
-    Its `more` other outcomes start at entry `others`. `up_to` is the cumulative probability.
+    Its `more` other outcomes start at entry `others`, and `up_to` is the cumulative probability. There are three
+    tables so that what every step waits for stays in the processor's cache.
     """
 
     masks: Flags
     masked: int
     actions: int
+    next_states: Ints
     branches: Records
+    odds: Records
     starts: Ints
     starts_up_to: Floats
     guesses: Ints  # Where to begin the search for a start, by the leading part of the draw.
@@ -68,7 +69,7 @@ class Tabular(CompiledWorld):
         up_to /= up_to[-1]
         guesses = np.searchsorted(up_to, np.arange(len(starts)) / len(starts) + 1e-12)
         sizes = constant(mdp.actions > len(_EVERY_ACTION) or not masks.all()), constant(mdp.actions)
-        return cls(np.zeros(1, np.int64), masks, *sizes, _branches(mdp), starts, up_to, guesses)
+        return cls(np.zeros(1, np.int64), masks, *sizes, *_tables(mdp), starts, up_to, guesses)
 
     def reset(self, rng: Generator) -> None:
         drawn = rng.random()
@@ -79,16 +80,15 @@ class Tabular(CompiledWorld):
 
     def act(self, action: int, rng: Generator) -> StepResult:
         index = np.uint32(self.state[0] * self.actions + action)
-        first = self.branches[index]
-        if first["more"]:
+        if self.branches[index]["uncertain"]:
+            first = self.odds[index]
             drawn, other, span = rng.random(), first["others"], np.int64(first["more"])
             while span > 1:  # Bisection, with no branch that depends on the draw.
                 half = span >> 1
-                other = np.uint32(other + half * (self.branches[np.uint32(other + half - 1)]["up_to"] <= drawn))
+                other = np.uint32(other + half * (self.odds[np.uint32(other + half - 1)]["up_to"] <= drawn))
                 span -= half
             index = other if first["up_to"] <= drawn else index
-        branch = self.branches[index]
-        self.state[0] = branch["state"]
+        self.state[0], branch = self.next_states[index], self.branches[index]
         return branch["reward"], branch["terminates"], False
 
     def observation(self) -> Any:
@@ -98,7 +98,7 @@ class Tabular(CompiledWorld):
         return self.masks[np.uint32(self.state[0])] if self.masked else _EVERY_ACTION
 
 
-def _branches(mdp: MDP) -> Records:
+def _tables(mdp: MDP) -> tuple[Ints, Records, Records]:
     outcomes, counts = mdp.outcomes, np.diff(mdp.outcomes.offsets)
     firsts, pairs = outcomes.offsets[:-1], np.arange(len(counts))
     more = np.maximum(counts - 1, 0)
@@ -106,12 +106,12 @@ def _branches(mdp: MDP) -> Records:
     rank = np.arange(len(outcomes.rewards)) - outcomes.spread(firsts)
     places = np.where(rank == 0, outcomes.spread(pairs), outcomes.spread(others) + rank - 1)
     running = np.concatenate(([0], np.cumsum(outcomes.probabilities)))
-    branches = np.zeros(len(counts) + more.sum(), _BRANCH)
-    branches["more"][pairs], branches["others"][pairs] = more, others
-    branches["up_to"][places] = running[1:] - outcomes.spread(running[firsts])
-    branches["reward"][places], branches["state"][places] = outcomes.rewards, outcomes.next_states
+    next_states, branches, odds = (np.zeros(len(counts) + more.sum(), kind) for kind in (np.uint32, _BRANCH, _ODDS))
+    branches["uncertain"][pairs], odds["more"][pairs], odds["others"][pairs] = more > 0, more, others
+    odds["up_to"][places] = running[1:] - outcomes.spread(running[firsts])
+    branches["reward"][places], next_states[places] = outcomes.rewards, outcomes.next_states
     branches["terminates"][places] = outcomes.terminates
-    return branches
+    return next_states, branches, odds
 
 
 @inlined

@@ -7,7 +7,7 @@ import numpy as np
 
 from tactful.core.arrays import Flags, Floats, Ints, Records
 from tactful.rl.jit.draws import RandomSource
-from tactful.rl.jit.parts import Part, constant
+from tactful.rl.jit.parts import Part
 from tactful.rl.td.explorers import Explorer
 from tactful.rl.td.rules import Rule
 from tactful.rl.td.updates import OneStep, Transition
@@ -46,9 +46,8 @@ class TDAgent(Part):
     @classmethod
     def of(cls, rule: Rule, explorer: Explorer, values: Values, actions: int, seed: int) -> "TDAgent":
         # A child sequence, because the world's generator takes the seed itself, as Gymnasium's does.
-        dice = RandomSource(
-            np.random.SeedSequence(seed, spawn_key=(0,)).generate_state(1, np.uint64), constant(actions)
-        )
+        counter = np.random.SeedSequence(seed, spawn_key=(0,)).generate_state(1, np.uint64)
+        dice = RandomSource.of(counter, values.states, actions)
         now = np.array([(0, 0, 0, 0, NO_ACTION)], _NOW)
         return cls(rule, rule.updater(values), explorer, values, dice, np.zeros(actions), now)
 

@@ -131,7 +131,7 @@ class DoubleUpdate(OneStep):
         selector, evaluator = (self.one, self.other) if agent.dice.uniform() < 0.5 else (self.other, self.one)
         target = step.reward
         if not step.terminated:
-            best = agent.dice.best(selector.row(step.next_state), step.allowed)
+            best = agent.dice.best(step.next_state, selector.row(step.next_state), step.allowed)
             target += agent.rule.discount * evaluator.value(step.next_state, best)
         selector.visit(step.state, step.column)
         selector.move(agent, step.state, step.column, target)
