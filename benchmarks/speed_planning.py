@@ -1,4 +1,7 @@
-"""`rl.solve` beside QuantEcon's quickest method and setting, to an error of 1e-6 at discount 0.99."""
+"""Planning at discount 0.99, beside QuantEcon.
+
+`rl.solve` meets its quickest method and setting, to an error of 1e-6, and `rl.policy_iteration` its policy iteration.
+"""
 
 from functools import partial
 
@@ -66,11 +69,24 @@ def compare(name, transitions, rewards, sweeps):
     return name, f"{our_time:.3f} s", f"{their_time:.3f} s (k = {best})", f"{their_time / our_time:.1f}×", "≥ 2×"
 
 
+def compare_policy_iteration(name, transitions, rewards):
+    mdp, peer = rl.MDP(transitions, rewards), peer_model(transitions, rewards)
+    ours = partial(rl.policy_iteration, mdp, DISCOUNT)
+    # Rounding makes QuantEcon switch between tied actions until max_iter, so it is stopped once it is right.
+    optimum, values, needed = ours().values, None, 0
+    while values is None or np.abs(values - optimum).max() > 1e-9:
+        values, needed = peer.solve("pi", v_init=values, max_iter=1).v, needed + 1
+    theirs = partial(peer.solve, "pi", max_iter=needed)
+    our_time, their_time = seconds(ours), seconds(theirs, warm_up=False)
+    return name, f"{our_time:.3f} s", f"{their_time:.3f} s ({needed} policies)", f"{their_time / our_time:.1f}×", "≥ 2×"
+
+
 def main():
     print_table(
-        ("Model", "Tactful", "QuantEcon, modified policy iteration", "Ratio", "Goal"),
+        ("Model", "Tactful", "QuantEcon", "Ratio", "Goal"),
         [
             compare("Random, 100,000 states × 4 actions × 10 successors", *random_model(), (2, 3, 4, 5, 6, 8, 12, 20)),
             compare("300 × 300 slippery grid", *slippery_grid(), (5, 10, 20, 50, 100)),
+            compare_policy_iteration("100 × 100 slippery grid, by policy iteration", *slippery_grid(100)),
         ],
     )

@@ -144,6 +144,21 @@ def test_a_chain_that_is_neither_narrow_nor_well_mixed_is_evaluated():
     assert values == pytest.approx(rewards[:, 0] + 0.9999 * moves @ values, abs=1e-9)
 
 
+@pytest.mark.parametrize("discount", [0.9, 0.9999])
+def test_policy_iteration_passes_through_the_textbooks_policies(discount):
+    # A slippery ring. At the lower discount sweeps evaluate each policy, and at the higher some are too slow for that.
+    rng, ring = np.random.default_rng(5), np.eye(60)
+    transitions = np.array([0.8 * np.roll(ring, move, 1) + 0.2 * np.roll(ring, -move, 1) for move in (1, -1)])
+    rewards = rng.random((60, 2)) / 100 + 5 * (np.arange(60) == 7)[:, None]
+    policy, last, evaluated = rewards.argmax(axis=1), None, 0
+    while not np.array_equal(policy, last):
+        values, evaluated = exact_values(transitions, rewards, policy, discount), evaluated + 1
+        policy, last = (rewards + discount * (transitions @ values).T).argmax(axis=1), policy
+    solution = rl.policy_iteration(rl.MDP(transitions, rewards), discount, policy=rewards.argmax(axis=1))
+    assert solution.iterations == evaluated >= 5 and np.array_equal(solution.policy, policy)
+    assert np.abs(solution.values - values).max() <= solution.error < 1e-10 * values.max()
+
+
 def test_policy_iteration_recovers_from_a_policy_that_never_ends():
     mdp, always_up = rl.tasks.load("small-gridworld").mdp, np.zeros(16, int)
     assert rl.policy_iteration(mdp, 1, policy=always_up).values[:4] == pytest.approx([0, -1, -2, -3])

@@ -11,10 +11,21 @@ from scipy import sparse
 
 from tactful.core.arrays import Flags, Floats, Ints
 from tactful.core.errors import InputError
-from tactful.rl.planning.backups import Rows, back_up, drop_exposed, fold, improve_in_place
+from tactful.rl.planning.backups import (
+    Rows,
+    back_up,
+    drop_exposed,
+    evaluate_in_place,
+    fold,
+    improve_in_place,
+    pack,
+    room_for_policy,
+)
 from tactful.rl.planning.chains import Chain, continuing, ending, steps_to
 from tactful.rl.planning.mdp import MDP
 from tactful.rl.planning.value_iteration import ROUNDING, Found, rows_of
+
+_SWEEPS_A_ROUND = 8
 
 
 class _Valued(NamedTuple):
@@ -28,10 +39,14 @@ def iterate_policies(mdp: MDP, discount: float, policy: Ints | None, sweeps: int
     """Improves greedily if `sweeps` is 0, and otherwise by that many sweeps of value iteration, which sees further."""
     rows = rows_of(mdp, discount)
     if discount == 1:
-        policy = _finite_policy(mdp, policy)
-    elif policy is None:
-        policy = rows.rewards.reshape(mdp.states, -1).argmax(axis=1)
-    current, iterations = _valued(mdp, policy, discount), 1
+        current, iterations = _valued(mdp, _finite_policy(mdp, policy), discount), 1
+    elif policy is not None:
+        current, iterations = _valued(mdp, policy, discount), 1
+    else:
+        # The random policy, as in Figure 4.1, meets every reward. From a fixed action, news travels a step a policy.
+        values, _ = Chain(mdp, mdp.available / mdp.available.sum(axis=1, keepdims=True)).values(discount)
+        policy = back_up(rows, values).argmax(axis=1)
+        current, iterations = _swept(rows, policy, values) or _valued(mdp, policy, discount), 2
     # Rounding can hide a gain from the sweeps, so the last word goes to a greedy step.
     while better := (sweeps and _better(mdp, rows, current, sweeps)) or _better(mdp, rows, current, 0):
         current, iterations = better, iterations + 1
@@ -45,6 +60,26 @@ def _valued(mdp: MDP, policy: Ints, discount: float) -> _Valued:
     return _Valued(policy, values, horizon, np.abs(values).max() + np.abs(chain.rewards).max())
 
 
+def _swept(rows: Rows, policy: Ints, guess: Floats) -> _Valued | None:
+    """Gauss–Seidel sweeps from the last policy's values, until they change only by rounding; None if they are slow.
+
+    One improvement seldom changes much, so this mostly costs a tenth as much as solving the equations afresh.
+    """
+    chain, values, last = room_for_policy(rows, len(policy)), guess.copy(), np.inf
+    pack(rows, policy, chain)
+    largest_reward, chain = np.abs(chain.rewards).max(), fold(chain, len(policy))
+    while True:
+        for _ in range(_SWEEPS_A_ROUND):
+            before = values.copy()
+            evaluate_in_place(chain, values)
+        change, size = np.abs(values - before).max(), np.abs(values).max()
+        if change <= np.finfo(float).eps * size:
+            return _Valued(policy, values, 1 / (1 - rows.discount), size + largest_reward)
+        if not change < last / 2:
+            return None
+        last = change
+
+
 def _better(mdp: MDP, rows: Rows, current: _Valued, sweeps: int) -> _Valued | None:
     improved, ahead = _improved(rows, current.values, current.policy, ROUNDING * current.scale, sweeps)
     if rows.discount == 1:
@@ -52,7 +87,8 @@ def _better(mdp: MDP, rows: Rows, current: _Valued, sweeps: int) -> _Valued | No
         improved = _without_new_loops(mdp, improved, current.policy, gaining)
     if np.array_equal(improved, current.policy):
         return None
-    candidate = _valued(mdp, improved, rows.discount)
+    swept = _swept(rows, improved, current.values) if rows.discount < 1 and not sweeps else None
+    candidate = swept or _valued(mdp, improved, rows.discount)
     # Otherwise only rounding told the two apart, and they might take turns for ever.
     return candidate if (candidate.values - current.values).sum() > 0 else None
 
