@@ -2,13 +2,16 @@
 
 import os
 import re
+import socket
 import subprocess
 import sys
+import threading
 import time
 import uuid
 from contextlib import contextmanager
 
 import httpx
+import uvicorn
 from sqlalchemy import create_engine
 
 from tactful.agent.storage.connecting import database_url
@@ -77,6 +80,23 @@ def serving(folder, database, study=STUDY, processes=1):
     finally:
         for server in servers:
             server.stop()
+
+
+@contextmanager
+def on_a_thread(app, listener=None):
+    """Serves an app from this process, which spares starting another. Gives its port."""
+    server = uvicorn.Server(uvicorn.Config(app, log_level="error", ws="none"))
+    with listener.dup() if listener else socket.create_server(("127.0.0.1", 0)) as own:
+        port = own.getsockname()[1]
+        (thread := threading.Thread(target=server.run, args=([own],))).start()
+        try:
+            while not server.started:
+                assert thread.is_alive()
+                time.sleep(0.005)
+            yield port
+        finally:
+            server.should_exit = True
+            thread.join()
 
 
 @contextmanager

@@ -22,6 +22,7 @@ import polars as pl
 
 from benchmarks.measuring import print_table
 from benchmarks.servers import STUDY, new_database, serving
+from tactful.agent.logs import as_csv, decision_table
 from tactful.agent.replaying import replay
 from tactful.agent.storage.database import DatabaseStore
 
@@ -100,9 +101,8 @@ def crash(kind, folder, kills, study=STUDY):
                 load.stopping.set()
         for app in apps:
             app.result()
-        with servers[0].client() as client:
-            log = pl.read_csv(client.get("/v1/log").content, infer_schema_length=None)
         with closing(DatabaseStore(database)) as store:
+            log = pl.read_csv(as_csv(store.behaviour().terms, decision_table(store)), infer_schema_length=None)
             return _tally(kills, load, log, replay(store).mismatches)
 
 

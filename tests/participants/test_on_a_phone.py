@@ -3,14 +3,11 @@
 import os
 import shutil
 import socket
-import threading
-from contextlib import contextmanager
 
 import pytest
-import uvicorn
 
 from benchmarks.receivers import mail_server, wait_for, webhook
-from benchmarks.servers import TOKEN, execute
+from benchmarks.servers import TOKEN, execute, on_a_thread
 from benchmarks.study_schedule_kills import kill_around_due_times
 from tactful.participants.simulated import SimulatedPeople
 from tactful.study.starters import starter_study
@@ -18,7 +15,7 @@ from tactful.study.starters import starter_study
 PHONE = {"viewport": {"width": 340, "height": 640}, "timezone_id": "Europe/Paris"}
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def browser():
     if not shutil.which("chromium"):
         pytest.skip("no Chromium")
@@ -26,18 +23,6 @@ def browser():
 
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
-
-
-@contextmanager
-def running(app, listener):
-    server = uvicorn.Server(uvicorn.Config(app, log_level="error", ws="none"))
-    (thread := threading.Thread(target=server.run, args=([listener.dup()],))).start()
-    try:
-        wait_for(lambda: server.started)
-        yield
-    finally:
-        server.should_exit = True
-        thread.join()
 
 
 def shows(page, text):
@@ -59,7 +44,7 @@ def test_from_joining_to_erasure(rig, browser):
         text = text.replace('"tree"', '"random"\nprobabilities.walk = 0.999')
         study = rig(text.replace("# url", f'show_why = true\nnotify = "{mail.address}"\n#'), url=url)
         study.set("2026-03-02T07:00")
-        with running(study.app, listener):
+        with on_a_thread(study.app, listener):
             page, asked_for = browser.new_page(**PHONE), []
             page.on("request", lambda request: asked_for.append((request.url, request.headers.get("referer"))))
             page.goto(study.scheduler.join_link)
@@ -130,7 +115,7 @@ def test_after_a_simulated_month_the_monitor_leads_to_the_report(rig, browser):
             pass
         study.now += 60
     assert len([entry for entry in study.entries() if entry.reward is not None]) == 4 * 90
-    with socket.create_server(("127.0.0.1", 0)) as listener, running(study.app, listener):
+    with socket.create_server(("127.0.0.1", 0)) as listener, on_a_thread(study.app, listener):
         page = browser.new_page(http_credentials={"username": "", "password": TOKEN}, **PHONE)
         page.set_default_timeout(300_000)
         page.goto(f"http://127.0.0.1:{listener.getsockname()[1]}/monitor")

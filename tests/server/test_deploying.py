@@ -8,15 +8,17 @@ import ssl
 import subprocess
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
 import pytest
 
-from benchmarks.servers import STUDY, TOKEN, new_database, serving
+from benchmarks.servers import STUDY, TOKEN, new_database, on_a_thread
 from tactful import Agent
 from tactful.agent.storage.connecting import database_url
+from tactful.server.app import create_app
 
 PAGE = Path(__file__).parents[2] / "docs" / "guides" / "deploying.md"
 PGBOUNCER = shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")
@@ -67,11 +69,13 @@ def test_a_study_runs_through_pgbouncer_in_transaction_mode(tmp_path, run):
 
 @pytest.mark.skipif(not shutil.which("caddy"), reason="no Caddy")
 def test_the_guides_proxy_serves_a_study_over_tls(tmp_path):
-    with serving(tmp_path, tmp_path / "study.db") as (server,):
+    (tmp_path / "study.toml").write_text(STUDY)
+    store = Agent(tmp_path / "study.toml", tmp_path / "study.db").store
+    with on_a_thread(create_app(store, TOKEN, ThreadPoolExecutor)) as own_port:
         port, site = free_port(), re.search(r"```caddyfile\n(.*?)```", PAGE.read_text(), re.DOTALL)[1]
         site = site.replace("study.example.org {", f"127.0.0.1:{port} {{\nbind 127.0.0.1\ntls internal")
         options = "{\nadmin off\nskip_install_trust\nauto_https disable_redirects"
-        (tmp_path / "Caddyfile").write_text(site.replace("{", options, 1).replace(":8000", f":{server.port}"))
+        (tmp_path / "Caddyfile").write_text(site.replace("{", options, 1).replace(":8000", f":{own_port}"))
         home = dict.fromkeys(("HOME", "XDG_DATA_HOME", "XDG_CONFIG_HOME"), str(tmp_path))
         with listening([shutil.which("caddy"), "run"], port, cwd=tmp_path, env=home):
             while not list(tmp_path.glob("caddy/certificates/**/*.json")):

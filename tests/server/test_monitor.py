@@ -1,17 +1,14 @@
 """The monitor in Chromium. The server runs on a thread, so that each study costs no new process."""
 
 import shutil
-import socket
-import threading
 from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
 from contextlib import contextmanager
 
 import pytest
-import uvicorn
 from fastapi.testclient import TestClient
 
 from benchmarks.faulty_studies import FAULTS, STUDY, history
-from benchmarks.servers import READ_TOKEN, TOKEN
+from benchmarks.servers import READ_TOKEN, TOKEN, on_a_thread
 from tactful import Agent
 from tactful.server import jobs
 from tactful.server.app import create_app
@@ -37,18 +34,12 @@ def agent_in(folder, study=STUDY):
 
 @contextmanager
 def monitor_of(agent, browser, token=TOKEN):
-    app = create_app(agent.store, TOKEN, ThreadPoolExecutor, READ_TOKEN)
-    server = uvicorn.Server(uvicorn.Config(app, log_level="error", ws="none"))
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        (thread := threading.Thread(target=server.run, args=([listener],))).start()
-        page = browser.new_page(http_credentials={"username": "", "password": token}, viewport=PHONE)
-        try:
-            page.goto(f"http://127.0.0.1:{listener.getsockname()[1]}/monitor")
-            yield page
-        finally:
-            page.close()
-            server.should_exit = True
-            thread.join()
+    with (
+        on_a_thread(create_app(agent.store, TOKEN, ThreadPoolExecutor, READ_TOKEN)) as port,
+        browser.new_page(http_credentials={"username": "", "password": token}, viewport=PHONE) as page,
+    ):
+        page.goto(f"http://127.0.0.1:{port}/monitor")
+        yield page
 
 
 @pytest.mark.parametrize("fault", list(FAULTS)[:7])

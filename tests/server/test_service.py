@@ -218,6 +218,7 @@ def test_metrics_and_the_policy_can_be_read(server):
     decide(server, "fay")
     text = server.http.get("/metrics").text
     assert 'tactful_request_seconds_count{route="/v1/decisions",status="200"}' in text
+    assert "tactful_last_refit_failed 0" in text
     assert "tactful_policy_version 1.0" in text and "tactful_decisions_total{action=" in text
     assert Policy.from_json(server.http.get("/v1/policy").text).spec.limits.per_day == 3
 
@@ -323,8 +324,8 @@ def test_schemathesis_finds_no_server_error(server, tmp_path):
 
 def test_the_server_refits_by_itself_and_again_after_an_erasure(tmp_path):
     def policy_at(version):
-        while f"tactful_policy_version {version}.0" not in (text := http.get("/metrics").text):
-            assert "tactful_last_refit_failed 0" in text and time.monotonic() < deadline
+        while f"policy version {version} is in force" not in (text := server.log.read_text()):
+            assert "Refit failed" not in text and time.monotonic() < deadline
             time.sleep(0.1)
         return repr(Policy.from_json(http.get("/v1/policy").text))
 

@@ -86,7 +86,15 @@ def create_app(
     if scheduler:
         add_schedule(app, scheduler, token, read_token)
     add_probes(app, store, background, metrics)
-    describe(app.openapi(), store.behaviour().terms)
+    plain, terms = app.openapi, store.behaviour().terms
+
+    @cache
+    def openapi() -> dict[str, Any]:
+        """Made when it is first asked for, since that takes longer than the rest of the app."""
+        describe(schema := plain(), terms)
+        return schema
+
+    app.openapi = openapi  # type: ignore[method-assign]
     return app
 
 

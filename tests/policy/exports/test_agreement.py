@@ -1,7 +1,11 @@
-"""Every export against `follow`, on 100,000 generated contexts over random policies with hostile text."""
+"""Every export against `follow`, on generated contexts over random policies with hostile text.
+
+EXPORT_PEOPLE=10 makes 100,000 contexts of the usual 20,000.
+"""
 
 import datetime
 import json
+import os
 import random
 import sqlite3
 import unicodedata
@@ -17,7 +21,7 @@ from tactful.state.features import Feature
 from tactful.state.limit_kernels import REASONS
 from tactful.study.limits import Limits
 
-POLICIES, PEOPLE, POINTS = 100, 10, 100
+POLICIES, PEOPLE, POINTS = 100, int(os.environ.get("EXPORT_PEOPLE", 2)), 100
 NUMBERS = ("steps", '"); DROP TABLE decisions; --', "__proto__", "a\nb {{ 7*7 }} */ `${x}`")
 CATEGORIES = ("place", "it's \\ %s ? :x </script>", "constructor")
 LABELS = ("home", "Work", "Café", "Дом", "7", "true", "'; --", '"""\\', "a\u2028b\u202ec", "__proto__", "🚶 x")
@@ -143,8 +147,8 @@ def assert_same(decisions, expected):
 
 def test_the_generated_cases_reach_every_limit_and_many_leaves(trials):
     rules = Counter(decision.rule for _, records in trials for record in records for decision in record.decisions)
-    assert rules.total() == 100_000 and len(rules) > 300
-    assert all(rules[f"Do nothing: {reason}."] > 500 for reason in REASONS[1:])
+    assert rules.total() == POLICIES * PEOPLE * POINTS and len(rules) > 300
+    assert all(rules[f"Do nothing: {reason}."] > 0.005 * rules.total() for reason in REASONS[1:])
 
 
 def test_python(trials, in_python):

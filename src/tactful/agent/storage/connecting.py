@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -90,8 +91,13 @@ def _migrations() -> Config:
     return config
 
 
+@cache
+def _latest_revision() -> str | None:
+    return ScriptDirectory.from_config(_migrations()).get_current_head()
+
+
 def is_up_to_date(engine: Engine) -> bool:
-    return revision(engine) == ScriptDirectory.from_config(_migrations()).get_current_head()
+    return revision(engine) == _latest_revision()
 
 
 def migrate(engine: Engine) -> None:
