@@ -8,17 +8,18 @@ from typing import Any
 
 from tactful.api.analyses import Effect, Learning
 from tactful.api.options import check_counts, check_numbers
-from tactful.api.simulate_shared_days import SharedDaySimulation, shared_day_named, simulate_shared_days
 from tactful.api.simulation_result import Simulation, SimulationRequest
 from tactful.core.errors import InputError
 from tactful.core.threads import serial_algebra
 from tactful.effects.request import EffectRequest, effect_request
 from tactful.evaluation.provenance import was_learned_from
 from tactful.state.history import MINUTES_A_DAY
+from tactful.study.limits import COMPONENT
 from tactful.study.log import Log
 from tactful.trials.pilot.population import from_pilot, pilot_sample
 from tactful.trials.pilot.realism import assess
 from tactful.trials.simulation.campaign import Campaign
+from tactful.trials.simulation.components import divided, from_shared_day, shared_day_named
 from tactful.trials.simulation.conduct import Conduct
 from tactful.trials.simulation.designs import Design, DesignSource, Draft, asked_context, bind_design, read_drafts
 from tactful.trials.simulation.environments import from_environment
@@ -66,7 +67,7 @@ def simulate(
     workers: int | None = None,
     progress: Callable[[float], None] = lambda share: None,
     **effect_options: Any,
-) -> Simulation | SharedDaySimulation:
+) -> Simulation:
     """Runs `trials` trials of each design on the same people, who come from a `world`, an `env` or a `pilot`.
 
     A design is a study file, a policy or its file, or a learner's name; a mapping names them.
@@ -90,32 +91,15 @@ def simulate(
     if power is not None and (analysis == "none" or not power):
         raise InputError('--power needs an analysis, and a share such as 0.8. Use --analysis "learn" or "effect".')
 
-    drafts, world = read_drafts(designs), shared_day_named(world)
-    if isinstance(world, SharedDay):
-        unused = {"missing": missing, "late": late, "drop_out": drop_out, "entry_days": entry_days - 1}
-        others = {"points_a_day": points_a_day, "power": power, "cluster": cluster}
-        if option := next(
-            (name for name, value in (unused | others).items() if value), "analysis" * (analysis == "effect")
-        ):
-            raise InputError(f"--{option.replace('_', '-')} does not apply in {world.name}. Drop it.")
-        check_counts(1, _MOST_DECISIONS, decisions=1 if decisions is None else decisions)
-        days = world.days if decisions is None else -(-decisions // len(world.points))
-        refits = _refit_days(refit_days, days)
-        rehearsal = simulate_shared_days(
-            replace(world, days=days), drafts, people, trials, refits, analysis == "learn", seed, progress
-        )
-        if out is not None:
-            rehearsal.save(out)
-        return rehearsal
+    drafts = read_drafts(designs)
+    check_counts(1, MINUTES_A_DAY // 2, points_a_day=1 if points_a_day is None else points_a_day)
     with serial_algebra():
         sample = None if pilot is None else pilot_sample(pilot)
-        if model := sample and from_pilot(sample):
-            population: Population = model.scaled(*scaling)
-        else:
-            population = from_environment(env, asked_context(drafts)) if world is None else from_world(world)
+        model = sample and from_pilot(sample)
+        population = _people(model.scaled(*scaling) if model else world, env, drafts, points_a_day)
         bound = tuple(bind_design(draft, population) for draft in drafts)
         length = _length(population, decisions)
-        times = _times_of_day(population, points_a_day)
+        times = daily_times(points_a_day) if points_a_day else population.times_of_day or daily_times()
         refits = _refit_days(refit_days, entry_days - 1 + length / len(times))
         conduct = Conduct(length, times, entry_days, float(missing), float(late), delay_days, float(drop_out), refits)
         most = _most_people(population, length, people, max_people)
@@ -147,6 +131,24 @@ def simulate(
     return result
 
 
+def _people(
+    source: Population | World | SharedDay | str | None, env: Any, drafts: list[Draft], points: int | None
+) -> Population:
+    """The first design with components divides the day among them, unless the people have their own."""
+    if shared := shared_day_named(source):
+        population: Population = from_shared_day(shared)
+    elif source is None:
+        population = from_environment(env, asked_context(drafts))
+    else:
+        population = source if isinstance(source, Population) else from_world(source)
+    if population.study.components:
+        if points is not None:
+            raise InputError(f"The components of {population.title} have their own times. Drop --points-a-day.")
+        return population
+    study = next((draft.study for draft in drafts if draft.study.components), None)
+    return population if study is None else divided(population, study, points)
+
+
 def _taught(drafts: list[Draft], pilot: Log | None) -> list[str]:
     """The designs whose policy was learned from the pilot, and so shares its model's errors."""
     policies = {draft.name: draft.policy.spec for draft in drafts if draft.policy}
@@ -158,13 +160,6 @@ def _length(population: Population, decisions: int | None) -> int:
         raise InputError(f"There is no time limit in {population.title}. Give a study's length with --decisions.")
     check_counts(1, _MOST_DECISIONS, decisions=length)
     return int(length)
-
-
-def _times_of_day(population: Population, points: int | None) -> tuple[float, ...]:
-    if points is None:
-        return population.times_of_day or daily_times()
-    check_counts(1, MINUTES_A_DAY // 2, points_a_day=points)
-    return daily_times(points)
 
 
 def _refit_days(given: int | None, trial_days: float) -> int:
@@ -190,7 +185,8 @@ def _ended_reward(designs: Sequence[Design], population: Population) -> float:
 
 def _analysis(name: str, options: dict[str, Any], designs: Sequence[Design]) -> Analysis | None:
     request, plain = effect_request(**options), EffectRequest()
-    analyses: dict[str, Analysis | None] = {"learn": Learning(), "effect": Effect(request), "none": None}
+    own_levels = replace(request, adjust=(*request.adjust, *[COMPONENT] * bool(designs[0].terms.components)))
+    analyses: dict[str, Analysis | None] = {"learn": Learning(), "effect": Effect(own_levels), "none": None}
     if name not in analyses:
         raise InputError(f'There is no analysis "{name}". Use one of: {", ".join(analyses)}.')
     if name != "effect" and request != plain:

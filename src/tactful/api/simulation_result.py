@@ -77,6 +77,8 @@ class Simulation:
         design, own, first = self._asked.job.designs[place], self._outcomes[place], self._outcomes[0]
         figures = {name: mean_of(_field(own, name)) for name in _MEANS}
         figures["regret"] = mean_of(_field(self._reference, "reward") - _field(own, "reward"))
+        if any(one.terms.asked for one in self._asked.job.designs):
+            figures["questions"] = mean_of(_field(own, "questions"))
         if self._asked.analysis != "none":
             figures["better_rightly"] = share_of([outcome.rightly for outcome in own])
             figures["better_wrongly"] = share_of([outcome.wrongly for outcome in own])
@@ -88,6 +90,10 @@ class Simulation:
             "floor": design.terms.floor,
             "probabilities": start.choose if learner == "random" and isinstance(start, Leaf) else None,
             **_plain(figures),
+            "nudges_by_component": {
+                name: mean_of([outcome.nudges_by_component[name] for outcome in own])._asdict()
+                for name in design.terms.components
+            },
             "over_first": _plain(paired) if place else None,
             "people_needed": _sizing(self._sizes[place]) if self._sizes else None,
             "unanalysed_trials": sum(outcome.refused for outcome in own),

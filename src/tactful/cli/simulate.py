@@ -123,6 +123,8 @@ def _pilot(log: LogSource, designs: list[str]) -> "Log | None":
     source = replace(log, study=log.study or next((name for name in designs if name.lower().endswith(".toml")), None))
     drafts = read_drafts(designs)
     pilot = source.read(asked_context(drafts))
+    if pilot.limits.components:
+        return pilot
     if not source.to_study().is_served:
         return replace(pilot, limits=Limits())  # Those of a planned study did not bind it.
     if log.study:

@@ -13,6 +13,7 @@ _ROWS = {
     "regret": "Regret a person",
     "worst_tenth": "Total reward, worst-off tenth",
     "nudges": "Nudges a person",
+    "questions": "Questions a person",
     "drop_out": "Drop out",
     "better_rightly": 'Says "better", rightly',
     "better_wrongly": 'Says "better", wrongly',
@@ -120,6 +121,10 @@ def figures_table(summary: SimulationSummary) -> list[list[str]]:
         [title, *(with_error(design[key], key in _SHARES) for design in designs)]
         for key, title in _ROWS.items()
         if key in designs[0]
+    ]
+    table += [
+        [f'Nudges a person from "{name}"', *(with_error(design["nudges_by_component"][name]) for design in designs)]
+        for name in designs[0]["nudges_by_component"]
     ]
     if summary["wanted_power"]:
         title = f"People for {summary['wanted_power']:.0%} power"

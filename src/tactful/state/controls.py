@@ -48,8 +48,8 @@ def _earlier_draws(log: Log, missed: Ints) -> Floats:
         chance = _chance(log, action)
         draws.append(_taken(log, action) - chance)
         scores = decayed_sums(draws[-1], log.starts, 0.0, 0, missed) * (chance - chance.mean())
-        is_followed |= np.ptp(chance) > 1e-9 and scores.sum() ** 2 > _FEEDBACK * (scores @ scores)
-    decays = _FEEDBACK_DECAYS * bool(is_followed)
+        is_followed |= bool(np.ptp(chance) > 1e-9 and scores.sum() ** 2 > _FEEDBACK * (scores @ scores))
+    decays = _FEEDBACK_DECAYS * is_followed
     sums = [decayed_sums(draw, log.starts, decay, 0, missed) for decay in decays for draw in draws]
     return np.array(sums).reshape(-1, len(log))
 

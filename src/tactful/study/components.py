@@ -9,7 +9,7 @@ from collections import Counter
 from tactful.core.errors import InputError
 from tactful.study.labels import default_rest, find_label, label_key
 from tactful.study.limits import COMPONENT, ClockLimits, Forbid, Limits
-from tactful.study.study import PROBABILITY_ROLES, Study
+from tactful.study.study import PROBABILITY_ROLES, Component, Study
 
 _OWN_ROLES = ("actions", "rest", "reward", "reward_range", *PROBABILITY_ROLES[:3])
 
@@ -96,6 +96,12 @@ def worths(study: Study) -> dict[str, float]:
     return {name: own.worth or 1.0 for name, own in study.components.items()}
 
 
+def bare_study(study: Study) -> Study:
+    """Only its components' actions."""
+    parts = {name: Component(actions=own.actions, rest=own.rest) for name, own in study.components.items()}
+    return Study(components=parts, rest=study.rest)
+
+
 def joint_study(study: Study) -> Study:
     """Without components. Its costs are in the common unit; its rewards are yet to be multiplied by their worth."""
     labels, context = joint_labels(study), dict(study.context)
@@ -111,6 +117,24 @@ def joint_study(study: Study) -> Study:
     return study.model_copy(
         update=changes | {"limits": _joint_limits(study, labels, actions[0]), "components": {}, "reward_range": None}
     )
+
+
+def split_study(actions: tuple[str, ...], rest: str | None, limits: Limits) -> Study:
+    """The components that the whole study's limits speak of, each with its actions as the whole study calls them."""
+    parts = {}
+    for name, clock in limits.components.items():
+        elsewhere = {COMPONENT: tuple(other for other in limits.components if other != name)}
+        marks = [rule for rule in limits.forbid if rule.when == elsewhere and rule.action]
+        nudges = [rule.action for rule in marks] or [label for label in actions if label != rest]
+        rules = [
+            Forbid(action=rule.action, when={key: test for key, test in rule.when.items() if key != COMPONENT})
+            for rule in limits.forbid
+            if len(rule.when) > 1 and rule.when.get(COMPONENT) == (name,)
+        ]
+        own = Limits.model_validate(dict(clock) | {"forbid": rules})
+        parts[name] = Component.model_validate({"actions": [rest, *nudges], "rest": rest, "limits": own})
+    shared = tuple(rule for rule in limits.forbid if COMPONENT not in rule.when)
+    return Study(components=parts, limits=limits.model_copy(update={"forbid": shared, "components": {}}))
 
 
 def _joint_limits(study: Study, labels: dict[str, dict[str, str]], rest: str) -> Limits:

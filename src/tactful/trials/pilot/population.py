@@ -27,8 +27,10 @@ from tactful.models.sample import Sample
 from tactful.models.stepwise.candidates import Candidates
 from tactful.state.history import AVAILABLE, DECISIONS, MINUTES_A_DAY
 from tactful.state.points import Points
+from tactful.study.components import bare_study, split_study
 from tactful.study.limits import Limits
 from tactful.study.log import Log
+from tactful.study.study import Study
 from tactful.trials.pilot import steps as pilot_steps
 from tactful.trials.pilot.steps import TWIN, Pools, Scaling, Workspace
 from tactful.trials.simulation.population import Group, Population, Responses
@@ -98,7 +100,9 @@ def pilot_sample(log: Log) -> Sample:
             f"{log.source} has {log.usable.sum()} available decisions with a reward, and a model needs at least "
             f"{FEWEST_DECISIONS}. Use a built-in world (--world) until there are more."
         )
-    sample = PolicyLearner(replace(log, limits=Limits()) if log.local is None else log, Settings()).sample
+    sample = PolicyLearner(
+        replace(log, limits=Limits()) if log.local is None and log.limits.need_clock else log, Settings()
+    ).sample
     units = int(np.searchsorted(sample.clusters, _MOST_ROWS))
     return sample.head(units) if units < len(sample.clusters) - 1 else sample
 
@@ -117,6 +121,9 @@ def from_pilot(sample: Sample) -> PilotPopulation:
         ended_reward=sample.ended_reward,
         fingerprint=joblib.hash((compiled_model.coefficients, sample.rows, recording.available, sample.reward)),
         times_of_day=_times_of_day(sample),
+        study=bare_study(split_study(sample.actions, sample.rest_label, sample.limits))
+        if sample.limits.components
+        else Study(),
         points=sample,
         compiled_model=compiled_model,
         recording=recording,

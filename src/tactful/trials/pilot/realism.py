@@ -6,16 +6,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tactful.core.arrays import Floats, Ints
+from tactful.core.arrays import Flags, Floats, Ints
 from tactful.core.errors import InputError
 from tactful.effects.excursion import estimate_effects
 from tactful.evaluation.gains import Gain, Interval, mean_by_unit
+from tactful.learners.components import component_codes
 from tactful.models.checking import ModelCheck, check_model
 from tactful.models.doubly_robust import commonest_value
 from tactful.models.sample import Sample
 from tactful.study.agent_settings import AgentSettings
 from tactful.study.clusters import FEWEST_PEOPLE, cluster_starts, uses_blocks
+from tactful.study.components import split_study
 from tactful.study.labels import NO_REST
+from tactful.study.limits import COMPONENT
 from tactful.study.log import Column, Log
 from tactful.study.study import Study
 from tactful.trials.pilot.population import PILOT, PilotPopulation, from_pilot
@@ -71,11 +74,18 @@ def assess(sample: Sample, population: PilotPopulation) -> Realism:
 
 def replays(sample: Sample, population: PilotPopulation, trials: int, people: int, kept: Kept = ()) -> list[Log]:
     """The pilot run again in its model, with each action as common as it was."""
-    counts = np.bincount(sample.action[sample.available], minlength=len(sample.actions)) + 0.5
-    chances = sample.fixed_chances if min(sample.fixed_chances or (0,)) > 0 else None
-    shares = dict(zip(sample.actions[1:], (chances or (counts / counts.sum()).tolist())[1:], strict=True))
-    study = Study(limits=sample.limits.model_copy(update={"min_probability": None}))
-    study = study.model_copy(update={"agent": AgentSettings(learner="random", probabilities=shares)})
+    limits = sample.limits.model_copy(update={"min_probability": None})
+    if limits.components:
+        study, codes = split_study(sample.actions, sample.rest_label, limits), component_codes(sample)
+        which = sample.rows[:, sample.layout.context[COMPONENT]]
+        parts = {
+            name: own.model_copy(update={"probabilities": _shares(sample, own.actions, which == codes.get(name))})
+            for name, own in study.components.items()
+        }
+        study = study.with_roles(components=parts, agent=AgentSettings(learner="random"))
+    else:
+        agent = AgentSettings(learner="random", probabilities=_shares(sample, sample.actions))
+        study = Study(limits=limits, agent=agent)
     design = bind_design(Draft("the pilot", study), population)
     decisions = int(np.median(sample.lengths)) if not sample.ended.any() else sample.horizon
     setting = TrialSetting(
@@ -83,6 +93,15 @@ def replays(sample: Sample, population: PilotPopulation, trials: int, people: in
     )
     played = play_script(setting, design, fixed_script(design), people, range(trials), kept)
     return [played.log(trial) for trial in range(trials)]
+
+
+def _shares(sample: Sample, actions: tuple[str, ...], rows: Flags | bool = True) -> dict[str, float]:
+    """Of each of these actions but the first, at the rows where there was a choice."""
+    if min(chances := sample.fixed_chances or (0,)) > 0:
+        return dict(zip(sample.actions[1:], chances[1:], strict=True))
+    taken = sample.action[sample.available & rows & ((sample.propensity < 1) | (not sample.limits.components))]
+    counts = {label: np.sum(taken == sample.actions.index(label)) + 0.5 for label in actions}
+    return {label: float(counts[label] / sum(counts.values())) for label in actions[1:]}
 
 
 def traits_of(log: Log, usual: float) -> dict[str, Interval]:

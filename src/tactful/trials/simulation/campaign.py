@@ -72,7 +72,7 @@ class Campaign:
     def _tasks(self, design: int, people: int) -> Iterator[TrialBatch]:
         job = self._job
         size = max(1, _DECISIONS_A_TASK // (people * job.setting.conduct.decisions))
-        if design != REFERENCE and job.designs[design].terms.agent.learns:
+        if design != REFERENCE and job.designs[design].needs_agent:
             size = 1
         elif design != REFERENCE and job.analysis:
             size = min(size, job.analysis.trials_a_task)

@@ -1,7 +1,9 @@
 """What chooses the actions of a simulated trial: the agent itself or, while nothing is learned, its compiled steps."""
 
 import datetime
+from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -61,7 +63,10 @@ class AgentDecider:
     def __init__(self, agent: Agent, population: Population) -> None:
         self.agent, self.failed_refits = agent, 0
         self._acted = {0: acting_policy(agent)}
-        asked = agent.store.behaviour().terms.context
+        self.questions = Counter[int]()
+        """How many were put at each tick."""
+        terms = agent.store.behaviour().terms
+        self._asked, asked = terms.asked, terms.context
         self._columns = [
             (name, place, labels) for place, (name, labels) in enumerate(population.columns.items()) if name in asked
         ]
@@ -75,10 +80,16 @@ class AgentDecider:
     def decide(self, tick: int, minute: float, who: Ints, context: Floats, available: Flags) -> Choices:
         time, ids = _EPOCH + datetime.timedelta(minutes=minute), _ids(tick, who)
         for id, person, values, offered in zip(ids, who.tolist(), context.tolist(), available.tolist(), strict=True):
-            self.agent.decide(str(person), self._named(values), id, time, offered)
+            sensed = self._named(values)
+            ask = partial(self._answer, tick, {name: sensed.pop(name) for name in self._asked}) if self._asked else None
+            self.agent.decide(str(person), sensed, id, time, offered, ask=ask)
         entries: list[Entry] = self.agent.store.transact(ids, (), lambda ledger: [ledger.entries[id] for id in ids])
         action, chances = np.array([entry.action for entry in entries]), np.array([entry.chances for entry in entries])
         return Choices(tick, who, action, chances, np.array([not entry.reason for entry in entries]))
+
+    def _answer(self, tick: int, answers: dict[str, float | str], question: str) -> float | str:
+        self.questions[tick] += 1
+        return answers[question]
 
     def _named(self, values: list[float]) -> dict[str, float | str]:
         return {

@@ -10,8 +10,10 @@ from tactful.agent.served_study import ServedStudy
 from tactful.core.errors import InputError
 from tactful.policy.policy import Policy
 from tactful.study.agent_settings import AgentSettings
+from tactful.study.components import split_study
 from tactful.study.labels import NO_REST, find_label
-from tactful.study.study import Study
+from tactful.study.questions import StudyQuestion
+from tactful.study.study import Component, Study
 from tactful.trials.simulation.population import Population
 
 LEARNERS = ("random", "tree", "thompson", "sarsa", "q-learning")
@@ -34,6 +36,11 @@ class Design:
     terms: ServedStudy
     codes: tuple[int, ...]
     """The population's number for each of the study's actions."""
+
+    @property
+    def needs_agent(self) -> bool:
+        """Whether it learns or asks, which the compiled loop cannot."""
+        return self.terms.agent.learns or bool(self.terms.asked)
 
     def agent(self, seed: int) -> Agent:
         given = Policy(self.terms.start) if self.terms.agent.policy else None
@@ -72,7 +79,9 @@ def _draft(source: DesignSource) -> Draft:
 
 
 def _following(policy: Policy) -> Study:
-    return Study(limits=policy.spec.limits, agent=AgentSettings(learner="fixed", policy="given"))
+    spec = policy.spec
+    study = split_study(spec.actions, spec.rest, spec.limits) if spec.limits.components else Study(limits=spec.limits)
+    return study.with_roles(agent=AgentSettings(learner="fixed", policy="given"))
 
 
 def _with_policy(name: str, study: Study, folder: Path) -> Draft:
@@ -83,17 +92,13 @@ def asked_context(drafts: list[Draft]) -> dict[str, str | None]:
     """Every column that the designs name, with its kind where one says."""
     asked: dict[str, str | None] = {}
     for _, study, policy in drafts:
-        for name, kind in [*study.context.items(), *(policy.context_kinds.items() if policy else ())]:
+        own = [pair for part in study.components.values() for pair in part.context.items()]
+        for name, kind in [*study.context.items(), *own, *(policy.context_kinds.items() if policy else ())]:
             asked[name] = asked.get(name) or kind
     return asked
 
 
 def bind_design(draft: Draft, population: Population) -> Design:
-    if draft.study.components or draft.study.questions:
-        raise InputError(
-            f"{draft.name} has components or questions. Rehearse it in a world that has them too, such as "
-            'components-1 or questions-1; or try one component with --component and a learner, as in "tree".'
-        )
     try:
         study = _completed(draft.study, population)
         terms = Agent(study, policy=draft.policy).store.behaviour().terms
@@ -102,16 +107,37 @@ def bind_design(draft: Draft, population: Population) -> Design:
         raise InputError(f"{draft.name}: {str(error).removeprefix('study: ')}") from None
 
 
-def _completed(study: Study, population: Population) -> Study:
-    kinds = {name: "number" if labels is None else "category" for name, labels in population.columns.items()}
-    for name, kind in study.context.items():
+def _completed(given: Study, population: Population) -> Study:
+    """The people's clock is local already, and their rewards and answers are on scales of their own."""
+    study = population.study.model_copy(update={key: getattr(given, key) for key in given.model_fields_set})
+    theirs = population.study.components
+    if theirs and (study.actions or not study.components):
+        raise InputError("it has no components, unlike the other designs or the people. Leave out its actions.")
+    if theirs.keys() != study.components.keys():
+        raise InputError(f"the components here are {', '.join(theirs)}. List those, or leave them out.")
+    study, kinds = study.with_questions(), population.kinds
+    parts: list[Study | Component] = [study, *study.components.values()]
+    for name, kind in (pair for part in parts for pair in part.context.items()):
         if name not in kinds:
             raise InputError(f'the context names "{name}", but {population.title} has only: {", ".join(kinds)}.')
         if kind not in (None, kinds[name]):
             raise InputError(f'"{name}" is a {kinds[name]} in {population.title}. Write {name} = "{kinds[name]}".')
-    filled: dict[str, object] = {"context": {name: kinds[name] for name in study.context or kinds}}
-    filled |= {"time_zone": None, "reward_range": None}  # Its clock is local already, and its rewards are its own.
-    if study.actions is None:
+    named = [name for part in parts for name in part.context]
+    plain = {"reward": None, "reward_range": None}
+    filled: dict[str, object] = plain | {
+        "time_zone": None,
+        "context": {name: kinds[name] for name in (study.context if set(named) - {*study.questions} else kinds)},
+        "questions": {
+            name: StudyQuestion(ask=question.ask, choices=population.columns[name])
+            for name, question in study.questions.items()
+            if name in named
+        },
+        "components": {
+            name: own.model_copy(update=plain | {"worth": None, "context": {one: kinds[one] for one in own.context}})
+            for name, own in study.components.items()
+        },
+    }
+    if study.actions is None and not study.components:
         rest = None if population.rest == NO_REST else population.actions[population.rest]
         filled |= {"actions": population.actions, "rest": study.rest or rest}
     return study.model_copy(update=filled)

@@ -8,6 +8,8 @@ import numpy as np
 
 from tactful.core.arrays import Flags, Floats, Ints
 from tactful.core.errors import InputError
+from tactful.study.labels import find_label
+from tactful.study.limits import COMPONENT
 from tactful.study.log import Column, Log
 from tactful.trials.simulation.conduct import Conduct
 from tactful.trials.simulation.deciders import Choices, Decider, Script, ScriptDecider
@@ -42,17 +44,18 @@ class Played:
 
     def __init__(self, setting: TrialSetting, design: Design, people: int, trials: int, kept: Kept) -> None:
         self._setting, self._terms, self._people = setting, design.terms, people
-        self._names = [name for name in design.terms.context if kept is None or name in kept]
+        self._names = [name for name in design.terms.context if kept is None or name in kept or name == COMPONENT]
         self._places = np.array([list(setting.population.columns).index(name) for name in self._names], np.int64)
         self._ticks: list[_Rows] = []
         self._worth = np.zeros((setting.conduct.decisions, people * trials))
-        self._nudges, self._lengths = np.zeros((2, people * trials), np.int64)
+        self._taken = np.zeros((people * trials, len(design.terms.actions)), np.int64)
+        self._lengths = np.zeros(people * trials, np.int64)
         self._left = np.zeros(people * trials, bool)
 
     def add(self, rows: _Rows, expected: Floats) -> None:
         self._ticks.append(rows._replace(context=rows.context.take(self._places, axis=1)))
         self._worth.reshape(-1)[rows.step * len(self._left) + rows.person] = expected
-        self._nudges[rows.person] += rows.action != self._terms.rest_index
+        self._taken[rows.person, rows.action] += 1
         self._lengths[rows.person] = rows.step + 1
         self._left[rows.person[rows.ended]] = True
 
@@ -65,8 +68,14 @@ class Played:
         gone = self._left[own] & (np.arange(len(self._worth))[:, None] >= self._lengths[own])
         return np.where(gone, self._setting.ended_reward, self._worth[:, own])
 
-    def nudges(self, trial: int) -> float:
-        return float(self._nudges[self._own(trial)].mean())
+    def nudges(self, trial: int, actions: Sequence[str] | None = None) -> float:
+        """For each person, of these actions or of all."""
+        terms = self._terms
+        counted = [label != terms.rest and label in (actions or terms.actions) for label in terms.actions]
+        return float(self._taken[self._own(trial), counted].sum(axis=1).mean())
+
+    def nudges_by_component(self, trial: int) -> dict[str, float]:
+        return {name: self.nudges(trial, own.joint_actions) for name, own in self._terms.components.items()}
 
     def drop_out(self, trial: int) -> float:
         return float(self._left[self._own(trial)].mean())
@@ -85,6 +94,10 @@ class Played:
         starts = starts[trial * self._people :][: self._people + 1]
         rows = _Rows._make(field.take(order[starts[0] : starts[-1]], axis=0) for field in everyone)
         context = dict(zip(self._names, np.ascontiguousarray(rows.context.T), strict=True))
+        for name, own in terms.components.items():
+            elsewhere = context.keys() - {COMPONENT, *own.context}
+            for column in elsewhere:
+                context[column][context[COMPONENT] == find_label(name, columns[COMPONENT] or ())] = np.nan
         lowest = float(np.fmin.reduce(rows.reward, initial=0.0))
         return Log(
             actions=terms.actions,

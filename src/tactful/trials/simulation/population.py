@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -10,6 +10,8 @@ import numpy as np
 from tactful.core.arrays import Flags, Floats, Ints
 from tactful.core.errors import InputError
 from tactful.policy.policy import Policy
+from tactful.study.limits import COMPONENT
+from tactful.study.study import Study
 from tactful.trials.worlds import WORLDS, generated_world
 from tactful.trials.worlds.cohort import Cohort, recruit
 from tactful.trials.worlds.people import POINTS_A_DAY
@@ -53,6 +55,14 @@ class Population:
     actions_are_named: bool = True
     reference: Policy | None = None
     """The best policy known."""
+    study: Study = field(default_factory=Study)
+    """What a design may leave to these people: their components and, in some worlds, limits and questions."""
+
+    @property
+    def kinds(self) -> dict[str, str]:
+        """Of the columns that a study's context can name."""
+        kinds = {name: "number" if labels is None else "category" for name, labels in self.columns.items()}
+        return {name: kind for name, kind in kinds.items() if name != COMPONENT or not self.study.components}
 
     def gather(self, people: int, seeds: Sequence[int], decisions: int) -> Group:
         """So many people for each seed, one trial after another. More people from a seed begin with the same ones."""
@@ -84,14 +94,15 @@ class _WorldGroup:
         return Responses(*self._cohort.step(actions, who))
 
 
-def from_world(world: World | str) -> Population:
+def from_world(world: object) -> Population:
     if not isinstance(world, World):
         seed = re.fullmatch(r"generated-(\d{1,18})", str(world))
-        if world not in WORLDS and not seed:
+        if str(world) not in WORLDS and not seed:
             raise InputError(
-                f'There is no world "{world}". Use generated-1, generated-2 and so on, or one of: {", ".join(WORLDS)}.'
+                f'There is no world "{world}". Use generated-1, components-1 or questions-1, with any other number; '
+                f"or one of: {', '.join(WORLDS)}."
             )
-        world = generated_world(int(seed[1])) if seed else WORLDS[world]
+        world = generated_world(int(seed[1])) if seed else WORLDS[str(world)]
     return WorldPopulation(
         title=f'the world "{world.name}"',
         actions=world.actions,

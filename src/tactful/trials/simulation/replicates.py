@@ -6,10 +6,12 @@ from typing import ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
+from tactful.agent.agent import Agent
 from tactful.core.errors import InputError
 from tactful.core.threads import serial_algebra
-from tactful.learners.fitting import learn_policy
+from tactful.learners.components import learn_study_policy
 from tactful.learners.settings import Settings
+from tactful.study.limits import Limits
 from tactful.study.log import Log
 from tactful.study.study import Study
 from tactful.trials.simulation.deciders import AgentDecider, Script, acting_policy
@@ -49,6 +51,8 @@ class TrialOutcome(NamedTuple):
     failed_refits: int
     course: list[float]
     """The mean reward at a decision point, in each stretch of a person's time."""
+    nudges_by_component: dict[str, float]
+    questions: float = 0.0
 
 
 class TrialBatch(NamedTuple):
@@ -75,7 +79,8 @@ class Job:
     @property
     def unlimited(self) -> Design:
         """Every action alike, all of the context, and no limits."""
-        return bind_design(Draft("the reference", Study()), self.setting.population)
+        population = self.setting.population
+        return bind_design(Draft("the reference", Study(limits=Limits(), questions={}, context={})), population)
 
     def with_reference(self) -> "Job":
         """Where no best policy is known, one is learned from a large randomised trial."""
@@ -85,7 +90,7 @@ class Job:
         ideal = self.setting._replace(conduct=replace(conduct, missing=0.0, entry_days=1))
         design = self.unlimited
         played = play_script(ideal, design, fixed_script(design), population.crowd, [self.seed_of(_TEACHERS, 0)])
-        reference = learn_policy(played.log(0), Settings(seed=self.seed))
+        reference = learn_study_policy(played.log(0), Settings(seed=self.seed))
         return replace(self, setting=self.setting._replace(population=replace(population, reference=reference)))
 
 
@@ -104,15 +109,15 @@ def run_task(job: Job, task: TrialBatch) -> list[TrialOutcome]:
             played = play_script(job.setting, job.unlimited, {0: reference}, task.people, seeds, ())
             return [_outcome(played, place) for place in range(len(seeds))]
         design = job.designs[task.design]
-        if design.terms.agent.learns:
-            return [_learning_trial(job, design, task.people, trial) for trial in task.trials]
+        if design.needs_agent:
+            return [_agent_trial(job, design, task.people, trial) for trial in task.trials]
         script = fixed_script(design)
         played = play_script(job.setting, design, script, task.people, seeds, job.context)
         crowd = Crowd(job.setting, design, script, task.people, job.seed_of(_CROWDS, 0))
         return [_analysed(job, played, place, seed, crowd) for place, seed in enumerate(seeds)]
 
 
-def _learning_trial(job: Job, design: Design, people: int, number: int) -> TrialOutcome:
+def _agent_trial(job: Job, design: Design, people: int, number: int) -> TrialOutcome:
     seed = job.seed_of(_TRIALS, number)
     decider = AgentDecider(design.agent(seed), job.setting.population)
     played = play(job.setting, design, decider, people, [seed], job.context)
@@ -120,13 +125,17 @@ def _learning_trial(job: Job, design: Design, people: int, number: int) -> Trial
         crowd = Crowd(job.setting, design, fixed_script(design), people, seed, played)
     else:
         crowd = Crowd(job.setting, design, script, people, job.seed_of(_CROWDS, number))
-    return _analysed(job, played, 0, seed, crowd)._replace(failed_refits=decider.failed_refits)
+    # Only the agent's own log says which questions were put.
+    outcome = _analysed(job, played, 0, seed, crowd, decider.agent if design.terms.asked else None)
+    return outcome._replace(failed_refits=decider.failed_refits, questions=decider.questions.total() / people)
 
 
-def _analysed(job: Job, played: Played, place: int, seed: int, crowd: Crowd) -> TrialOutcome:
+def _analysed(
+    job: Job, played: Played, place: int, seed: int, crowd: Crowd, agent: Agent | None = None
+) -> TrialOutcome:
     outcome = _outcome(played, place)
     try:
-        claim = job.analysis(played.log(place), crowd.design, seed) if job.analysis else None
+        claim = job.analysis(agent.log() if agent else played.log(place), crowd.design, seed) if job.analysis else None
     except InputError:
         return outcome._replace(refused=True)
     if claim is None:
@@ -141,7 +150,8 @@ def _outcome(played: Played, place: int) -> TrialOutcome:
     course = np.add.reduceat(worth.mean(axis=1), stretches) / np.diff(stretches, append=len(worth))
     worst = float(totals[: max(1, round(len(totals) / 10))].mean())
     counts = played.nudges(place), played.drop_out(place)
-    return TrialOutcome(float(totals.mean()), worst, *counts, False, False, False, 0, course.tolist())
+    own = played.nudges_by_component(place)
+    return TrialOutcome(float(totals.mean()), worst, *counts, False, False, False, 0, course.tolist(), own)
 
 
 def stretch_starts(decisions: int) -> Sequence[int]:

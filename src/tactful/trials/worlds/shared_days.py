@@ -36,6 +36,16 @@ class Step(NamedTuple):
     begins: float = 0.0
 
 
+class Drawn(NamedTuple):
+    """One person's study. Each array is days × the day's points."""
+
+    context: dict[str, Floats]
+    effects: Floats
+    baselines: Floats
+    """The expected rewards after rest."""
+    noise: Floats
+
+
 @dataclass(frozen=True, eq=False)
 class SharedDay:
     name: str
@@ -64,23 +74,23 @@ class SharedDay:
             }
         )
 
-    def context(self, rng: np.random.Generator, *shape: int) -> dict[str, Floats]:
-        """Each column, with a last axis for the day's points."""
-        size = (*shape, len(self.points))
+    def _context(self, rng: np.random.Generator, days: int) -> dict[str, Floats]:
+        size = (days, len(self.points))
         sensors = {name: rng.standard_normal(size).round(2) for name in SENSORS}
         return sensors | {name: rng.integers(1, 6, size).astype(float) for name in self.questions}
 
-    def effects(self, context: dict[str, Floats], progress: float = 1.0) -> Floats:
+    def _effects(self, context: dict[str, Floats], progress: Floats | float = 1.0) -> Floats:
         total = np.zeros_like(context[SENSORS[0]])
         for step in self.steps:
-            own = np.array([name == step.component and progress >= step.begins for _, name in self.points])
+            own = np.array([name == step.component for _, name in self.points]) & (progress >= step.begins)
             total += step.adds * own * (context[step.column] > step.above if step.column else 1)
         return total
 
-    def baselines(self, context: dict[str, Floats], rng: np.random.Generator) -> Floats:
-        """The rewards after rest, noise included."""
-        levels = np.array([self.levels[name] for _, name in self.points])
-        return np.asarray(levels + 0.3 * context["weather"] + rng.standard_normal(context["weather"].shape))
+    def person(self, rng: np.random.Generator) -> Drawn:
+        context = self._context(rng, self.days)
+        levels = np.array([self.levels[name] for _, name in self.points]) + 0.5 * rng.standard_normal()
+        effects = self._effects(context, np.arange(self.days)[:, None] / self.days)
+        return Drawn(context, effects, levels + 0.3 * context["weather"], rng.standard_normal(effects.shape))
 
     def times(self, day: int) -> Iterator[datetime.datetime]:
         return (START + datetime.timedelta(days=day, hours=hour) for hour, _ in self.points)
@@ -88,14 +98,12 @@ class SharedDay:
     def frame(self, people: int, seed: int = 0) -> pl.DataFrame:
         """A micro-randomised trial in which every question is put, as a server would log it."""
         rng, names = np.random.default_rng(seed), np.array([name for _, name in self.points])
-        context, shape = self.context(rng, people, self.days), (people, self.days, len(names))
+        drawn, shape = [self.person(rng) for _ in range(people)], (people, self.days, len(names))
         wanted = rng.random(shape) < [self.rates[name] for name in names]
         available = wanted.cumsum(axis=-1) - wanted < (self.per_day or len(names))
         sent, chance = wanted & available, available * [self.rates[name] for name in names]
-        days = [{name: values[:, day] for name, values in context.items()} for day in range(self.days)]
-        effects = np.stack([self.effects(one, day / self.days) for day, one in enumerate(days)], axis=1)
-        reward = self.baselines(context, rng) + 0.5 * rng.standard_normal((people, 1, 1)) + sent * effects
-        columns = {
+        reward = [one.baselines + one.noise + own * one.effects for one, own in zip(drawn, sent, strict=True)]
+        columns: dict[str, Any] = {
             "person": np.arange(people)[:, None, None],
             "time": np.array([[time.isoformat() for time in self.times(day)] for day in range(self.days)]),
             "component": names,
@@ -105,14 +113,14 @@ class SharedDay:
             "ended": False,
             "p_none": 1 - chance,
             **{f"p_{name}": chance * (names == name) for name in self.rates},
-            **context,
+            **{name: [one.context[name] for one in drawn] for name in (*SENSORS, *self.questions)},
         }
         return pl.DataFrame({name: np.broadcast_to(values, shape).ravel() for name, values in columns.items()})
 
     @cached_property
     def _truth(self) -> tuple[dict[str, Floats], Floats]:
-        context = self.context(np.random.default_rng(0), _DAYS_FOR_THE_TRUTH)
-        return context, self.effects(context)
+        context = self._context(np.random.default_rng(0), _DAYS_FOR_THE_TRUTH)
+        return context, self._effects(context)
 
     def _by_backward_induction(self, worth: Callable[[int, Floats], Floats]) -> float:
         """`worth(point, advantages)` is what a rule makes of a nudge's advantage over rest at that point."""
