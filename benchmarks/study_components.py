@@ -12,7 +12,12 @@ from benchmarks.measuring import setting
 from tactful.learners.fitting import learn_policy
 from tactful.learners.settings import Settings
 from tactful.study.agent_settings import AgentSettings
-from tactful.trials.simulation.shared_days import play_days
+from tactful.study.study import Study
+from tactful.trials.simulation.components import from_shared_day
+from tactful.trials.simulation.conduct import Conduct
+from tactful.trials.simulation.deciders import AgentDecider
+from tactful.trials.simulation.designs import Draft, bind_design
+from tactful.trials.simulation.playing import TrialSetting, play
 from tactful.trials.worlds import shared_day
 from tactful.trials.worlds.generator import TEST
 
@@ -21,6 +26,15 @@ PEOPLE = 60
 
 def mean(values):
     return f"{np.mean(values):.3f} ± {np.std(values, ddof=1) / len(values) ** 0.5:.3f} (n = {len(values)})"
+
+
+def run_trial(world, study, people, seed, refit_days=3):
+    """What was played, and the decider, which holds the agent and its count of questions."""
+    population = from_shared_day(world)
+    conduct = Conduct(population.decisions, population.times_of_day, refit_days=refit_days)
+    design = bind_design(Draft("the study", study), population)
+    decider = AgentDecider(design.agent(seed), population)
+    return play(TrialSetting(population, conduct, 0.0), design, decider, people, [seed]), decider
 
 
 def sharing():
@@ -56,12 +70,13 @@ def asking():
     asked, kept, taken_up = [], [], []
     for seed in TEST[2100:][: int(setting("ASKING", "6"))]:
         world = shared_day(seed, 1, 6)
-        always = world.study.model_copy(update={"agent": AgentSettings(ask_all=1)})
-        some, every = (play_days(world, study, PEOPLE, seed) for study in (world.study, always))
-        asked.append(some.asked[20:].sum() / every.asked[20:].sum())
-        kept.append((some.added[20:].mean() - world.logged_value) / (every.added[20:].mean() - world.logged_value))
+        designs = ({}, {"ask_all": 1}, {"learner": "random"})
+        runs = [run_trial(world, Study(agent=AgentSettings(**agent)), PEOPLE, seed) for agent in designs]
+        some, every, logged = (played.worth(0)[100:].mean() for played, _ in runs)
+        asked.append(sum(runs[0][1].questions[tick] for tick in range(100, 150)) / (6 * 50 * PEOPLE))
+        kept.append((some - logged) / (every - logged))
         world = shared_day(seed, 1, 6, late_question=True)
-        policy = play_days(world, world.study, PEOPLE, seed).agent.policy
+        policy = run_trial(world, world.study, PEOPLE, seed)[1].agent.policy
         taken_up.append(world.steps[-1].column in policy.context_kinds)
     print(f"Last third: share asked {mean(asked)}, highest {max(asked):.2f}")
     print(f"Share of the gain of asking all: {mean(kept)}, lowest {min(kept):.2f}")

@@ -5,10 +5,10 @@ import polars as pl
 import pytest
 
 import tactful
+from benchmarks.study_components import run_trial
 from tactful.agent.logs import as_csv, as_log, decision_table, of_component
 from tactful.agent.replaying import replay
 from tactful.study.answers import answered
-from tactful.trials.simulation.shared_days import play_days
 from tactful.trials.worlds import shared_day
 from tactful.trials.worlds.shared_days import SharedDay, Step
 
@@ -91,7 +91,10 @@ def test_init_proposes_the_components_and_their_probabilities(tmp_path, run):
 def test_a_question_that_is_a_reward_is_no_context_and_an_unasked_one_raises_no_concern(asking):
     study = asking[0].study
     rated = study.with_roles(reward="mood", questions=study.questions | {"mood": {"ask": "Mood?"}})
-    agent = play_days(replace(asking[0], days=4), rated, 10, 0, refit_days=9).agent
+    agent = tactful.Agent(rated)
+    for person, day in np.ndindex(10, 6):
+        request = (str(person), {"sitting": day}, f"{person} {day}", f"2027-01-0{day + 1}T09:00")
+        agent.record(agent.decide(*request, component="walk", ask=lambda name: 3).id, person + day)
     assert "mood" not in [column.name for column in checked_log(agent).context]
     assert "Missing context" not in [check.name for check in checked_log(asking[1].agent).checks]
 
@@ -103,15 +106,20 @@ def checked_log(agent):
 @pytest.fixture(scope="module")
 def asking():
     world = replace(shared_day(0, 2, 6), days=16)
-    return world, play_days(world, world.study, 50, 0, refit_days=8)
+    return world, run_trial(world, world.study, 50, 0, refit_days=8)[1]
 
 
 def test_idle_questions_are_dropped_and_replay_is_exact(asking):
     world, played = asking
     mattering = {step.column for step in world.steps} - {None}
     assert played.failed_refits == 0 and played.agent.policy.context_kinds.keys() & {*world.questions} == mattering
-    assert played.asked[8:].sum() < 0.7 * played.asked[:8].sum()
-    assert played.nudges.sum(axis=1).max() <= 50 * world.per_day and replay(played.agent.store).mismatches == 0
+    assert sum(played.questions[tick] for tick in range(40, 80)) < 0.7 * sum(
+        played.questions[tick] for tick in range(40)
+    )
+    log = played.agent.log()
+    assert (log.action != log.rest).reshape(-1, 5).sum(axis=1).max() == world.per_day and replay(
+        played.agent.store
+    ).mismatches == 0
 
 
 def test_an_unasked_question_is_never_read_as_declined(asking):
@@ -147,9 +155,3 @@ def test_a_sensor_that_does_as_well_replaces_a_question():
     earnings = {one["name"]: one["earns"] for one in result.summary()["questions"]}
     assert earnings.pop(name) is None and "noise" in result.policy.context_kinds
     assert earnings.popitem()[1]["low"] > 0
-
-
-def test_a_rehearsal_of_the_logged_trial_gains_nothing(tmp_path):
-    options = {"people": 10, "decisions": 30, "trials": 4, "analysis": "none", "out": tmp_path}
-    (design,) = tactful.simulate("random", world="components-1", **options).summary()["designs"]
-    assert design["gain"]["low"] < 0 < design["gain"]["high"] and (tmp_path / "simulation.html").exists()

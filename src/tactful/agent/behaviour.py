@@ -131,7 +131,8 @@ class Behaviour:
         is_open = not is_closed(self.compiled_limits, seen, clock) and len(forbidden) + 1 < len(terms.actions)
         room = (terms.limits.questions_per_day or math.inf) - self._asked_that_day(row, entry, earlier)
         # A plain trial, and Thompson sampling, have no tree by which to leave a question out.
-        usual = {"random": 1.0, "thompson": 1.0, "fixed": 0.0}.get(own.agent.learner, version.ask_all)
+        learner = (own if terms.agent.policy is None or terms.agent.learns else terms).agent.learner
+        usual = {"random": 1.0, "thompson": 1.0, "fixed": 0.0}.get(learner, version.ask_all)
         share = max(usual, own.agent.ask_all)
         chance = share if is_open and room >= len(every) and (may_ask or not unasked) else 0.0
         # Keyed on the id, so that neither asking again nor another decision in between draws anew.

@@ -109,7 +109,8 @@ def _joint(study: Study, seed: int, policy: Policy | None, path: Path) -> Served
             raise
         worth = dict.fromkeys(parts)  # A plain trial can run, and be analysed by component, without them.
     parts = {name: own.model_copy(update={"worth": worth[name]}) for name, own in parts.items()}
-    agent = study.agent.model_copy(update={"learner": "tree" if learns else "random", "probabilities": None})
+    learner = "tree" if learns else "fixed" if study.agent.policy else "random"
+    agent = study.agent.model_copy(update={"learner": learner, "probabilities": None})
     limits = whole.limits.model_copy(update={"min_probability": None, "questions_per_day": None})
     terms = _checked(whole.model_copy(update={"agent": agent, "limits": limits}), seed, policy)
     start = terms.start if policy else terms.start.model_copy(update={"tree": joined(trees)})
