@@ -148,7 +148,7 @@ def test_the_monitor_counts_by_component_and_question_and_names_a_component_that
                 agent.record(decision.id, hour)
                 nudges += ago <= 7 and decision.action == "walk"
     status = study_status(agent.store)
-    assert status.components == [("walk", 21, 21, nudges, 9), ("plan", 24, 0, 0, 13), ("tip", 0, 0, 0, None)]
+    assert status.components == [("walk", 21, 21, nudges, 9), ("plan", 21, 0, 0, 13), ("tip", 0, 0, 0, None)]
     assert status.questions == [("stress", 21, 21, 0), ("place", 21, 21, 21)]
     found = [(alarm.name, alarm.finding.split(":")[0]) for alarm in status.alarms if alarm.finding[:3] == "In "]
     assert found == [("No decisions", "In tip"), ("Nudges blocked", "In plan")]

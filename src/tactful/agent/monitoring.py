@@ -52,6 +52,7 @@ def study_status(store: Store) -> Status:
     versions = list(store.versions(counts.version - _MOST_LISTED + 1))[::-1]
     withheld = {one.number for one in versions if erasing.policies and is_withdrawn(one, counts.removals)}
     observed, decisions = _observe(store), sum(day.decisions for day in totals.values())
+    week = observed.recent.filter(pl.col("instant") > pl.col("instant").max() - WEEK)
     return Status(
         versions,
         withheld,
@@ -61,8 +62,8 @@ def study_status(store: Store) -> Status:
         sum(day.rewards for day in totals.values()),
         observed.days,
         decisions - int(observed.days["decisions"].sum()),
-        component_weeks(observed.terms, observed.recent),
-        question_weeks(observed.terms, observed.recent),
+        component_weeks(observed.terms, week),
+        question_weeks(observed.terms, week),
         raised(observed),
         erasing,
     )

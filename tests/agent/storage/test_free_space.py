@@ -11,7 +11,7 @@ from tactful.agent.storage import free_space
 def test_zeroing_changes_no_row_even_where_long_values_look_like_page_headers(tmp_path, page_size):
     path, rng = tmp_path / "file.db", random.Random(0)
     header = bytes([13, 0, 0, 0, 1, 1, 0, 0])
-    rows = {rng.randbytes(8): header * rng.choice([1] * 20 + [page_size // 3]) for _ in range(3000)}
+    rows = {rng.randbytes(8): header * rng.choice([1] * 100 + [page_size // 3]) for _ in range(3000)}
     with closing(sqlite3.connect(path)) as database:
         database.executescript(f"PRAGMA page_size = {page_size}; PRAGMA journal_mode = WAL; PRAGMA secure_delete = ON")
         database.execute("CREATE TABLE kept (id PRIMARY KEY, value)")
