@@ -1,10 +1,11 @@
 """Every command, public function and HTTP call, on small and large inputs of several shapes.
 
-AREAS picks modules of benchmarks/interfaces (all), and MATCH the interfaces whose name holds it.
+AREAS picks modules of benchmarks/interfaces (all), and MATCH, a regular expression, the interfaces by name.
 """
 
 import os
 import pkgutil
+import re
 import tempfile
 import time
 from importlib import import_module
@@ -40,5 +41,5 @@ def main():
         print(f"\n{area}\n")
         with tempfile.TemporaryDirectory() as folder:
             jobs = import_module(f"benchmarks.interfaces.{area}").jobs(Path(folder))
-            chosen = (job for job in jobs if setting("MATCH", "") in job.interface)
+            chosen = (job for job in jobs if re.search(setting("MATCH", ""), job.interface))
             print_table(["Interface", "Time, by input", "Processor time"], map(row, chosen))

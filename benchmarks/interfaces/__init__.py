@@ -4,6 +4,7 @@ import subprocess
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 
 @dataclass(frozen=True)
@@ -16,7 +17,17 @@ class Job:
     """How many calls each piece of work makes; the time shown is for one."""
 
 
+def job(interface, subjects, work, calls=1):
+    """`work` is called with each subject's tuple of arguments."""
+
+    def repeated(subject):
+        for _ in range(calls):
+            work(*subject)
+
+    return Job(interface, {name: partial(repeated, subject) for name, subject in subjects.items()}, calls)
+
+
 def command(*arguments, stdin=""):
     """Work that runs `tactful` as a whole process."""
     line = [sys.executable, "-m", "tactful", *map(str, arguments)]
-    return lambda: subprocess.run(line, input=stdin, text=True, stdout=subprocess.DEVNULL, check=True)
+    return lambda: subprocess.run(line, input=stdin, text=True, capture_output=True, check=True)

@@ -1,6 +1,9 @@
 """Checking and analysing a log, its reports, and planning the next trial."""
 
+from dataclasses import replace
 from functools import cache, partial
+
+import numpy as np
 
 import tactful
 from benchmarks.interfaces import Job, command
@@ -64,12 +67,36 @@ def analyses():
         return tactful.effect(one, [column.name for column in one.context][:90])
 
     yield Job("tactful.effect, up to 90 controls", on_logs(adjusted_for_all, (*FEW, "wide", "many short")))
+    yield from effect_options()
     clicks = {}
     for shape in (*FEW, "many actions", "many short"):
         table, roles = trial(SHAPES[shape])
         clicked = tactful.read_log(table.with_columns(reward=table["reward"] > 1), **roles)
         clicks[shape] = partial(tactful.effect, clicked, "x1", "x0", "ratio")
     yield Job('tactful.effect(scale="ratio")', clicks)
+
+
+def effect_options():
+    def on(make, shapes=(*FEW, "wide", "many short"), **options):
+        return {shape: partial(tactful.effect, make(log(shape)), adjust="x1", **options) for shape in shapes}
+
+    def at_the_end(one):
+        return replace(one, reward=np.add.reduceat(np.nan_to_num(one.reward), one.starts[:-1]).repeat(one.lengths))
+
+    def with_gaps(one):
+        lost = np.random.default_rng(0).random(len(one)) < 0.1 + 0.2 * one.action
+        return replace(one, reward=np.where(lost, np.nan, one.reward))
+
+    def yes_no(one):
+        return replace(one, reward=1.0 * (one.reward > 1))
+
+    plain = [{"moderator": "x0", "at": "x0=1"}, {"curve": "x0"}, {"lag": 1}, {"window": 2}, {"flexible": True}]
+    cases = [(replace, options) for options in [*plain, {"numerator_probability": 0.4}]]
+    cases += [(at_the_end, {"distal": True}), (at_the_end, {"mediator": "x2"}), (yes_no, {"emee2": True})]
+    for make, options in cases:
+        yield Job(f"tactful.effect({list(options)[-1]}=)", on(make, **options))
+    yield Job("tactful.effect(versus=)", on(replace, ["many actions"], versus="1"))
+    yield Job("tactful.effect, missing rewards", on(with_gaps))
 
 
 def reports(folder):
@@ -83,6 +110,8 @@ def reports(folder):
 
     # A result keeps what its report needed, so only a new result shows the cost of one.
     yield Job("tactful.learn(log).save", {shape: partial(learn_and_save, shape) for shape in ("small", "wide")})
+    effects = {shape: cache(partial(tactful.effect, log(shape), "x1", "place", curve="x0")) for shape in FEW}
+    yield Job("effects.save", {shape: lambda one=one: one().save(folder / "effect") for shape, one in effects.items()})
     yield Job("result.summary(), print, notebook view", {"small": partial(show, "small")})
 
 
@@ -93,6 +122,9 @@ def plans(folder):
     }
     yield Job("tactful.power, printed", {name: lambda plan=plan: repr(plan()) for name, plan in sized.items()})
     yield Job("tactful.power(...).save", {name: lambda plan=plan: plan().save(folder) for name, plan in sized.items()})
+    several = {"yes/no": {"ratio": 1.3, "base_rate": 0.1}, "three nudges": {"effect": [0.1, 0.05, 0.08]}}
+    others = {name: partial(tactful.power, decisions=210, **options) for name, options in several.items()}
+    yield Job("tactful.power, other designs", {name: lambda plan=plan: repr(plan()) for name, plan in others.items()})
 
     def simulate(design="random", **options):
         return partial(tactful.simulate, design, **REHEARSAL | {"analysis": "effect", "trials": 20} | options)

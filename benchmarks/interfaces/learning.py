@@ -35,6 +35,12 @@ def jobs(folder):
     yield Job("learn(start_from=log)", {n: partial(tactful.learn, logs[n], start_from=earlier[n]) for n in earlier})
     yield Job("evaluate", on_every_log(tactful.evaluate, tactful.Policy.always(1)))
 
+    against = on_every_log(tactful.evaluate, tactful.Policy.always(1), against=tactful.Policy.always(0))
+    yield Job("evaluate(against=)", {name: against[name] for name in ("small", "large")})
+    for option, value in (("horizon", 50), ("carry_over", 5)):
+        each = on_every_log(tactful.learn, **{option: value})
+        yield Job(f"learn({option}={value})", {name: each[name] for name in ("small", "large")})
+
     world = WORLDS["fast-fatigue"]
     yield Job("world.log", {name: partial(world.log, people) for name, people in PEOPLE.items()})
     yield Job("world.frame", {name: partial(world.frame, people) for name, people in PEOPLE.items()})

@@ -1,14 +1,17 @@
 """Reading logs from every kind of file and frame, proposing their roles, and building them from streams."""
 
 import gzip
+import zipfile
 from functools import partial
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyreadstat
+import rdata
 
 import tactful
+from benchmarks import made_up_exports
 from benchmarks.interfaces import Job, command
 from benchmarks.shapes import SHAPES, Shape, trial
 
@@ -55,6 +58,7 @@ WRITERS = {
     "json": pl.DataFrame.write_json,
     "xlsx": pl.DataFrame.write_excel,
     "sav": lambda frame, path: pyreadstat.write_sav(as_pandas(frame), str(path)),
+    "rds": lambda frame, path: rdata.write_rds(path, as_pandas(frame)),
     "dta": lambda frame, path: pyreadstat.write_dta(as_pandas(frame), str(path)),
 }
 
@@ -82,7 +86,7 @@ def log_jobs(folder):
             write(trials[name][0], folder / f"{name}.{kind}")
             return folder / f"{name}.{kind}"
 
-        yield Job(f"read_log({kind})", reads(written, ["small", "20,000 rows" if kind == "xlsx" else "large"]))
+        yield Job(f"read_log({kind})", reads(written, ["small", "20,000 rows" if kind in ("xlsx", "rds") else "large"]))
 
 
 def write_streams(folder, people, minutes):
@@ -149,8 +153,49 @@ def stream_jobs(folder):
     yield Job("prepared.summary()", {name: result.summary for name, result in results.items()})
     yield Job("prepared.save()", {name: partial(result.save, folder / "log.csv") for name, result in results.items()})
     yield Job("tactful prepare", {name: command("prepare", studies[name], "--out", folder / "log.csv") for name in two})
+    for options in ((), ("--features",)):
+        files = {name: (folder / name / "decisions.csv", folder / name / "steps.csv") for name in two}
+        proposals = {name: command("init", *pair, *options, "--out", folder, "--force") for name, pair in files.items()}
+        yield Job(" ".join(["tactful init LOG EXPORT", *options]), proposals)
+
+
+def write_takeout(path, days):
+    """Steps by the minute and the pulse every ten seconds, a file a day."""
+    rng = np.random.default_rng(0)
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("Fitbit/Profile.csv", "id,timezone\nA,America/New_York\n")
+        for day in np.datetime64(made_up_exports.DAYS[0]) + np.arange(days):
+            for kind, step in (("steps", 60), ("heart_rate", 10)):
+                times = pl.Series(day + np.arange(0, 86_400, step).astype("timedelta64[s]").astype("timedelta64[us]"))
+                frame = pl.DataFrame(
+                    {"dateTime": times.dt.to_string("%m/%d/%y %T"), "bpm": rng.integers(50, 99, len(times))}
+                )
+                value = pl.col("bpm").cast(pl.String) if kind == "steps" else pl.struct("bpm")
+                archive.writestr(f"Fitbit/{kind}-{day}.json", frame.select("dateTime", value=value).write_json())
+
+
+def device_jobs(folder):
+    def propose_and_prepare(name, days, reward):
+        dates = np.datetime64(made_up_exports.DAYS[0]) + np.arange(days)
+        pl.DataFrame({"date": dates, "coin": np.arange(days) % 2}).write_csv(flips := folder / f"{name}.csv")
+        study = folder / f"{name}.toml"
+        propose = command("init", flips, folder / f"{name}.zip", "--reward", reward, "--out", study, "--force")
+        return propose, lambda: (study.exists() or propose(), tactful.prepare(study))
+
+    work = {}
+    for export in made_up_exports.EXPORTS:
+        files, expected = export()
+        with zipfile.ZipFile(folder / f"{export.__name__}.zip", "w") as archive:
+            for name, content in files.items():
+                archive.writestr(name, made_up_exports.as_text(content))
+        work[export.__name__] = propose_and_prepare(export.__name__, len(made_up_exports.DAYS), next(iter(expected)))
+    write_takeout(folder / "year.zip", 365)
+    work["a year of Fitbit"] = propose_and_prepare("year", 365, "steps")
+    yield Job("tactful init LOG DEVICE", {name: propose for name, (propose, _) in work.items()})
+    yield Job("prepare(DEVICE)", {name: prepare for name, (_, prepare) in work.items()})
 
 
 def jobs(folder):
     yield from log_jobs(folder)
     yield from stream_jobs(folder)
+    yield from device_jobs(folder)

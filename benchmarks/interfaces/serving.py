@@ -12,7 +12,7 @@ from itertools import count
 import numpy as np
 
 import tactful
-from benchmarks.interfaces import Job, command
+from benchmarks.interfaces import Job, command, job
 from benchmarks.servers import Server
 from benchmarks.shapes import Shape, trial
 
@@ -73,6 +73,10 @@ class Study:
         id, reward = (self.waiting.pop(), 1.5) if self.waiting else (self.past[-1]["id"], self.past[-1]["reward"])
         return {"id": id, "reward": reward}
 
+    def correction(self):
+        """Of a decision of the last person, who is never erased."""
+        return self.past[-2]["id"], next(_NUMBERS) % 3
+
     def uploads(self):
         decisions = [self.past[number % len(self.past)] | self.request() for number in range(UPLOADED)]
         self.waiting.clear()
@@ -80,14 +84,6 @@ class Study:
 
     def leaver(self):
         return f"p{next(self.erased)}"
-
-
-def job(interface, subjects, work, calls=1):
-    def repeated(subject):
-        for _ in range(calls):
-            work(*subject)
-
-    return Job(interface, {name: partial(repeated, subject) for name, subject in subjects.items()}, calls)
 
 
 def any_policy(rng, depth, columns, labels, actions):
@@ -113,6 +109,8 @@ def policy_jobs(folder):
         path.write_text(any_policy(np.random.default_rng(0), *sizes[name]))
     yield job("Policy.load", paths, tactful.Policy.load, 10)
     policies = {name: (tactful.Policy.load(*path),) for name, path in paths.items()}
+    (folder / "rules.txt").write_text('If x0 > 1 and place is work: nudge ("1").\nOtherwise do nothing.')
+    yield job("Policy.load, typed rules", {"small": (folder / "rules.txt",)}, tactful.Policy.load)
     yield job("Policy.always", {"one action": ("walk",)}, tactful.Policy.always, CALLS)
     yield job("policy.save", policies, lambda policy: policy.save(folder / "saved.json"), 10)
     yield job("policy.rules, .context_kinds", policies, lambda policy: (policy.rules, policy.context_kinds), 10)
@@ -140,6 +138,9 @@ def agent_jobs(agents, where):
     yield job(f"agent.decide, {where}", agents, lambda study, agent: agent.decide(**study.request()), CALLS)
     yield job(f"agent.record, {where}", agents, lambda study, agent: agent.record(**study.outcome()), CALLS)
     yield job(f"agent.upload of {UPLOADED}, {where}", agents, lambda study, agent: agent.upload(study.uploads()))
+    yield job(f"agent.correct, {where}", agents, lambda study, agent: agent.correct(*study.correction()), CALLS)
+    yield job(f"agent.enrol, {where}", agents, lambda _, agent: agent.enrol("p1", arm="a"), CALLS)
+    yield job(f"agent.people, {where}", agents, lambda _, agent: agent.people())
     yield job(f"agent.pause, {where}", agents, lambda _, agent: agent.pause("p1", False), CALLS)
     yield job(f"agent.exclude, {where}", agents, lambda _, agent: agent.exclude("p1", False), CALLS)
     stored = {name: agents[name] for name in STORED}
@@ -149,19 +150,27 @@ def agent_jobs(agents, where):
 def http_jobs(clients):
     def call(method, path, body=lambda study: None, calls=1):
         def work(study, client):
-            place = path.format(person=study.leaver() if method == "DELETE" else "p9")
+            place = path.format(person=study.leaver() if method == "DELETE" else "p9", id=study.correction()[0])
             client.request(method, place, json=body(study)).raise_for_status()
 
         return job(f"{method} {path}", clients, work, calls)
 
     yield call("POST", "/v1/decisions", Study.request, CALLS)
     yield call("POST", "/v1/outcomes", Study.outcome, CALLS)
+    yield call("PUT", "/v1/outcomes/{id}", lambda study: {"reward": study.correction()[1]}, CALLS)
     yield call("POST", "/v1/uploads", lambda study: {"decisions": study.uploads()})
     yield call("PATCH", "/v1/people/{person}", lambda study: {"paused": False}, CALLS)
-    for path in ("/v1/policy", "/health", "/metrics", "/docs", "/openapi.json"):
+    for path in ("/v1/people/{person}", "/v1/policy", "/health", "/metrics", "/docs", "/openapi.json"):
         yield call("GET", path, calls=20)
-    yield from (call("GET", "/v1/log"), call("GET", "/monitor"), call("POST", "/v1/refits"))
+    for path in ("/v1/people", "/v1/log", "/v1/log?person={person}", "/monitor", "/monitor?person={person}", "/report"):
+        yield call("GET", path)
+    yield call("POST", "/v1/refits")
     yield call("DELETE", "/v1/people/{person}")
+
+
+def _back_up(folder, commands, size):
+    (folder / f"{size}.backup").unlink(missing_ok=True)
+    commands[size]()
 
 
 def jobs(folder):
@@ -177,6 +186,18 @@ def jobs(folder):
                 agent.enrol(f"p{number}")
     yield job("Agent(study, database)", stored, lambda study: tactful.Agent(study.path, study.database).close())
     yield Job("tactful replay", {name: command("replay", "--study", study.path) for name, (study,) in stored.items()})
+
+    def on_a_copy(name, *options):
+        return {
+            size: command(name, folder / f"{size}.backup", "--study", study.path, *options)
+            for size, (study,) in stored.items()
+        }
+
+    backups = on_a_copy("backup")
+    yield job("tactful backup", {size: (size,) for size in stored}, back_up := partial(_back_up, folder, backups))
+    for size in stored:
+        back_up(size)
+    yield Job("tactful restore", on_a_copy("restore", "--replace"))
     yield job("tactful serve, until ready", stored, lambda study: Server(study.path, study.database).wait().stop())
     with ExitStack() as stack:
         clients = {}

@@ -8,10 +8,10 @@ import polars as pl
 import pytest
 
 import tactful
+from benchmarks import made_up_exports as life
 from tactful.core.errors import InputError
 from tactful.reading.devices.catalogue import DEVICES
 from tactful.study.study import Study
-from tests.reading.devices import made_up_exports as life
 
 
 @pytest.fixture(autouse=True)
@@ -44,7 +44,10 @@ def test_two_commands_give_a_report_of_the_days_that_were_lived(run, export):
     assert "name the reward" in proposal["open_points"][0]
     study = Study.load("study.toml")
     for name, values in expected.items():
-        table = tactful.prepare(study.with_roles(reward=name)).table
+        own = {key: window for key, window in study.recipe.context.items() if window.stream == name}
+        table = tactful.prepare(
+            study.with_roles(reward=name, prepare=study.recipe.model_copy(update={"context": own}))
+        ).table
         assert table[name].to_list() == pytest.approx(values), name
         if name == "sleep":
             assert table["sleep last night"].to_list() == pytest.approx([None, *values[:-1]])

@@ -285,6 +285,14 @@ def test_times_keep_the_local_hour_and_the_instant(text, ahead):
     assert (local[0] - instant[0], zoned) == (datetime.timedelta(minutes=ahead or 0), ahead is not None)
 
 
+def test_a_column_of_full_clock_times_reads_as_strptime_does():
+    moments = [datetime.datetime(2025, 3, 10) + datetime.timedelta(seconds=7919 * step) for step in range(100)]
+    texts = [f"{moment:%m/%d/%y %H:%M:%S}" for moment in moments]
+    assert times(*column(texts)).local.to_list() == moments
+    with pytest.raises(InputError, match="not a date or time"):
+        times(*column([*texts, "03/32/25 10:00:00"]))
+
+
 def test_a_whole_hour_needs_no_minutes():
     local = times(*column(["14 March 2025 9:30 pm", "14 March 2025 9pm", "14 March 2025 12 AM"])).local
     assert local.to_list() == [datetime.datetime(2025, 3, 14, *clock) for clock in ((21, 30), (21, 0), (0, 0))]

@@ -16,7 +16,7 @@ _MICROSECOND = datetime.timedelta(microseconds=1)
 
 
 def is_zone(name: str | None) -> bool:
-    return name in available_timezones()
+    return name is not None and name in available_timezones()
 
 
 class LikelyZone(NamedTuple):

@@ -25,6 +25,8 @@ _CLOCK = (
     r"^(?<hour>\d\d?):(?<minute>\d\d)(?::(?<second>\d\d)(?:[.,](?<fraction>\d+))?)? ?(?:(?<half>[ap])\.? ?m\.?)? ?"
     rf"{_ZONE} ?(?:\[.*\]|\(.*\))?$"
 )
+_FULL_CLOCK = r"^[0-9]+[./-][0-9]+[./-][0-9]+ (?:[01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9]$"
+_SECONDS_A_DIGIT = np.array([36_000, 3600, 0, 600, 60, 0, 10, 1])
 _WITH_COLONS = {
     r"^(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)": "$1-$2-$3 $4:$5:$6",
     r"^(\d+[./-]\d+[./-]\d+,? +\d\d?)\.(\d\d)\.(\d\d)\b": "$1:$2:$3",
@@ -66,6 +68,8 @@ def times(table: Table, name: str, mixed_zones: bool = False, iso_reader: IsoRea
     if cells.dtype in (pl.Datetime, pl.Date, pl.Null) or cells.null_count() == len(cells):
         return Times(cells.cast(_STAMP), cells.cast(_STAMP), False)
     if not cells.dtype.is_numeric() and (uniform := _from_uniform_iso(cells.cast(pl.String), iso_reader)):
+        return uniform
+    if cells.dtype == pl.String and (uniform := _from_dates_and_full_clocks(table, name, cells)):
         return uniform
     if holds_numbers(cells):
         return _from_numbers(table, name)
@@ -133,6 +137,18 @@ def _from_uniform_iso(text: pl.Series, iso_reader: IsoReader) -> Times | None:
     if offsets.has_nulls():
         return None
     return Times(local, (local.cast(pl.Int64) - spread(offsets, codes)).cast(_STAMP), True)
+
+
+def _from_dates_and_full_clocks(table: Table, name: str, text: pl.Series) -> Times | None:
+    """The quick way, for a column written throughout like 03/14/27 09:30:05, whose clock times seldom repeat."""
+    if text.has_nulls() or not text.head(1).str.contains(_FULL_CLOCK)[0] or not text.str.contains(_FULL_CLOCK).all():
+        return None
+    dates, codes = distinct_cells(text.str.head(-len(" 09:30:05")))
+    if (days := read_dates(table, name, dates, codes)).has_nulls():
+        return None
+    digits = text.str.tail(8).cast(pl.Binary).bin.reinterpret(dtype=pl.Array(pl.UInt8, 8)).to_numpy() - ord("0")
+    stamps = pl.Series(days.to_numpy()[codes] * _DAY + digits @ _SECONDS_A_DIGIT * _SECOND).cast(_STAMP)
+    return Times(stamps, stamps, False)
 
 
 def _offsets(parts: pl.DataFrame) -> pl.Series:
