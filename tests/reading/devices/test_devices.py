@@ -45,9 +45,8 @@ def test_two_commands_give_a_report_of_the_days_that_were_lived(run, export):
     study = Study.load("study.toml")
     for name, values in expected.items():
         own = {key: window for key, window in study.recipe.context.items() if window.stream == name}
-        table = tactful.prepare(
-            study.with_roles(reward=name, prepare=study.recipe.model_copy(update={"context": own}))
-        ).table
+        recipe = study.recipe.model_copy(update={"context": own})
+        table = tactful.prepare(study.with_roles(reward=name, context=list(own), prepare=recipe)).table
         assert table[name].to_list() == pytest.approx(values), name
         if name == "sleep":
             assert table["sleep last night"].to_list() == pytest.approx([None, *values[:-1]])
