@@ -37,6 +37,8 @@ from tactful.study.log import Log
 _SHORTEST_REACH = 25
 _FEWEST_REWARDS = 10
 _BUDGET_SLACK = 0.02
+_EFFORT_FOR_ONE_NUDGE = 0.25
+"""Of the usual rollouts. With one kind of nudge the trees are as good; with several they lose about 2% of the gain."""
 _ALL_ASKED = 500
 """Up to this many rewards every question is put; after n, at this many over n of the decision points."""
 
@@ -127,7 +129,11 @@ def _candidate(log: Log, incumbent: Version, shift: float) -> Version:
     held = {name: own_tree(terms.start.tree, name) for name, own in parts.items() if not own.agent.learns}
     most = {name: own.agent.max_leaves for name, own in parts.items()}
     settings = _settings(log, terms)
-    policy = learn_study_policy(log, settings, held, most) if parts or log.asking else learn_policy(log, settings)
+    if parts or log.asking:
+        policy = learn_study_policy(log, settings, held, most)
+    else:
+        is_simple = len(log.actions) == 2 and settings.budget is None
+        policy = learn_policy(log, settings, _EFFORT_FOR_ONE_NUDGE if is_simple else 1.0)
     if parts:  # One that has had no decision yet keeps its first tree.
         seen = next(column.labels or () for column in log.context if column.name == COMPONENT)
         held |= {name: own_tree(incumbent.policy.tree, name) for name in parts if find_label(name, seen) is None}

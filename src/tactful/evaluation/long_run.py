@@ -17,6 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tactful.core.arrays import Floats, Ints
+from tactful.core.compiled import in_threads
 from tactful.evaluation.audit import Audit, audit, correction, lagged_sums, within_person
 from tactful.evaluation.evaluation_model import EVALUATION
 from tactful.evaluation.gains import Gain, effective_freedom, left_out_ratios
@@ -159,9 +160,7 @@ class LongRunEstimator:
             return np.zeros(self.groups)
         deltas = np.hstack([fit.jackknife_deltas for fit in self.model.fits[1:]])
         by_group, sizes, axes = np.linalg.svd(deltas, full_matrices=False)
-        return np.asarray(
-            by_group @ [self._response(tree, size * axis) for size, axis in zip(sizes, axes, strict=True)]
-        )
+        return np.asarray(by_group @ in_threads(partial(self._response, tree), sizes[:, None] * axes))
 
     def _audits(self, tree: Tree, excess: Floats, exposure: float) -> Iterator[tuple[str, bool, Gain]]:
         """For each part of the model: its name, whether it fails, and the correction to the gain."""

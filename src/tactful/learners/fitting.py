@@ -112,8 +112,8 @@ def in_one_layout(sample: Sample, learned: Iterable[LearnedPolicy]) -> tuple[Sam
     return sample, [renumbered(tree, slots) for (tree, _), slots in zip(pairs, moves, strict=True)]
 
 
-def learn_policy(log: Log, settings: Settings) -> Policy:
+def learn_policy(log: Log, settings: Settings, effort: float = 1.0) -> Policy:
     """The policy alone, with no verdict."""
     with serial_algebra():
         learner = PolicyLearner(log, settings)
-        return learner.as_policy(learner.fit(learner.sample))
+        return learner.as_policy(learner.fit(learner.sample, effort))
