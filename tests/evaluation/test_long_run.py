@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 import pytest
@@ -12,6 +14,7 @@ from tactful.evaluation.windows import later_gains
 from tactful.models.tuning import AUDIT_BANDS
 from tactful.policy.spec import Leaf, PolicySpec, Question
 from tactful.state.features import context_feature
+from tactful.trials.worlds import WORLDS
 from tests import hard_worlds as hard
 from tests.logs import read, with_clock
 
@@ -217,3 +220,16 @@ def test_a_gain_that_slow_fatigue_later_undoes_is_seen_to_turn():
     estimates = evaluator.estimates(tree)
     assert decide(evaluator, estimates).word == "better"
     assert "lose after it" in " ".join(decide(evaluator, estimates, VerdictOptions(must_last=True)).reasons)
+
+
+def test_what_a_column_with_many_gaps_carries_over_is_not_lost():
+    """A tip costs at once, and pays by averting lapses. Forgetting a lapse at each gap made it seem to lose."""
+    world, tips = WORLDS["relapse"], Policy.always("tip")
+
+    def interval(seed):
+        log, rng = world.log(80, seed), np.random.default_rng(seed)
+        context = [c._replace(values=np.where(rng.random(len(log)) < 0.3, np.nan, c.values)) for c in log.context]
+        return tactful.evaluate(replace(log, context=tuple(context)), tips).verdict.long_run.interval
+
+    truth = world.gain(tips)
+    assert sum(low < truth < high for _, low, high in map(interval, range(12))) >= 9

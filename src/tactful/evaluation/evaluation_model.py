@@ -15,7 +15,7 @@ from tactful.models.regression.terms import Ramp, Taken, Term, has_action, produ
 from tactful.models.sample import Sample
 from tactful.models.specification import ModelSpec
 from tactful.models.stepwise.candidates import Candidates
-from tactful.models.tuning import HABITUATION, HIGH_DOSE, LEAST_EFFECT
+from tactful.models.tuning import HABITUATION, HIGH_DOSE, LEAST_EFFECT, MOST_GAPS
 from tactful.study.clusters import uses_blocks
 
 _ROWS_A_TERM = 5
@@ -87,6 +87,11 @@ def _time_terms(regression: LeastSquares, candidates: Candidates, terms: list[Te
 
 
 EVALUATION = ModelSpec(
-    winsorise=False, shrink_selected=False, distrust_time=True, moved_level=0.03, forced_terms=_doubted_terms
+    winsorise=False,
+    shrink_selected=False,
+    distrust_time=True,
+    moved_level=0.03,
+    most_gaps=MOST_GAPS,
+    forced_terms=_doubted_terms,
 )
 """It would rather follow a column in vain than miss one, and no selection may narrow its interval."""

@@ -28,6 +28,8 @@ class ModelSpec:
     """Search the randomisation for carry-over that the usual doses miss."""
     moved_level: float = 0.005
     """The level of the test by which a column is taken to be moved by the actions."""
+    most_gaps: float = 1.0
+    """The share of a moved column that may be missing. Past it the column is left out, unless a tree reads it."""
     forced_terms: ForcedTerms | None = None
 
 

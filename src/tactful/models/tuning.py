@@ -65,5 +65,6 @@ AUDIT_BANDS, AUDIT_LEVEL = (
     0.002,
 )  # convention. The last lag of each band, and the level of each test.
 AUDIT_PRIOR = 0.03  # development, ablated. What the model misses in one band.
+MOST_GAPS = 0.2  # named, ablated. Of a moved column, for the verdict's model to follow it.
 EXTRAPOLATION = 0.25  # named, ablated. The share of the carry-over in doubt, outside the log's usual states.
 DROPOUT_MISFIT = 0.16  # named, ablated. The same with drop-out, whose few events say little about its form.

@@ -17,7 +17,7 @@ from tactful.models.regression.terms import MOST_MODELLED_ACTIONS, Taken, Term, 
 from tactful.models.sample import Sample
 from tactful.models.specification import POLICY_SEARCH, ModelSpec
 from tactful.models.stepwise.candidates import Candidates
-from tactful.policy.tree import Tree, leaves
+from tactful.policy.tree import Tree, leaves, slots_read
 from tactful.state.history import SINCE_NUDGE
 from tactful.study.labels import NO_REST
 
@@ -84,7 +84,10 @@ def fit_model(
     """
     trees, longest = list(trees), math.inf if carry_over is None else carry_over
     moved, unruly = moved_slots(sample, spec.moved_level) if longest else MovedColumns([], set())
-    features = sample.layout.features
+    # A rollout forgets a column's value at each gap, and with it what earlier actions did. The doses do not.
+    read = {slot for tree in trees for slot in slots_read(tree)}
+    unruly |= {slot for slot in moved if slot not in read and np.isnan(sample.rows[:, slot]).mean() > spec.most_gaps}
+    moved, features = [slot for slot in moved if slot not in unruly], sample.layout.features
 
     def with_lags(slots: Collection[int]) -> set[int]:
         return {*slots, *(slot for slot, f in features.items() if sample.layout.slots[f.lagged(0)] in slots)}

@@ -145,7 +145,7 @@ def _with_trends(_: LeastSquares, candidates: Candidates, chosen: Mapping[Term, 
     return {product(*parent, line): np.inf for line in lines if line for parent in ((), *mains)}
 
 
-PILOT = replace(EVALUATION, impute=False, time_effects=False, screen=False, forced_terms=_with_trends)
+PILOT = replace(EVALUATION, impute=False, time_effects=False, screen=False, most_gaps=1.0, forced_terms=_with_trends)
 """Simulated people draw the pilot's own rewards, gaps and features."""
 
 
