@@ -17,7 +17,7 @@ def same(one, other):
     return all(np.array_equal(*pair) for pair in pairs)
 
 
-@pytest.mark.parametrize("rule", [rl.TD(0.1, 0.9, 0.9), rl.MonteCarloPrediction(0.1, 0.9)])
+@pytest.mark.parametrize("rule", [rl.TD(0.1, 0.9, 0.9), rl.MonteCarloPrediction(rl.InverseVisits(0.25), 0.9)])
 def test_an_episode_that_is_cut_off_still_has_a_future(rule):
     assert rl.train(FOREVER, rule, steps=20_000, max_episode_steps=5).state_value(0) == pytest.approx(10)
 

@@ -104,6 +104,7 @@ class Saved:
             if getattr(part, name).shape == self.arrays[key].shape:
                 getattr(part, name)[...] = self.arrays[key]  # In place, since parts share arrays.
             else:
-                object.__setattr__(part, name, self.arrays[key])
+                # A file forgets that records are aligned, and the loop would be compiled again for the other kind.
+                object.__setattr__(part, name, self.arrays[key].astype(getattr(part, name).dtype))
         engine.masks = self.arrays.get("masks")
         return engine

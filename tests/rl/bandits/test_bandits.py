@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from tactful import InputError
+from tactful import InputError, rl
 from tactful.rl import bandits
-from tactful.rl.bandits.methods import UCB, Bandit, BetaThompson, EpsilonGreedy, Gradient, Thompson
+from tactful.rl.bandits import UCB, Bandit, BetaThompson, EpsilonGreedy, Gradient, Thompson
 
 
 def shares(bandit, draws=6000):
@@ -23,6 +23,11 @@ def test_the_testbed_has_the_books_figures():
     assert greedy.rewards[-200:].mean() == pytest.approx(1, abs=0.07)
     assert 0.76 < exploring.optimal[-200:].mean() < exploring.optimal.max() < 0.91
     assert exploring.regret[-1] / 1000 == pytest.approx(exploring.best_possible - exploring.rewards.mean(), abs=0.005)
+
+
+def test_the_explorers_of_train_are_bandit_methods_too():
+    shared, own = (bandits.testbed(kind(0.2), runs=20, steps=50) for kind in (rl.EpsilonGreedy, EpsilonGreedy))
+    assert np.array_equal(shared.rewards, own.rewards) and UCB is rl.UCB
 
 
 def test_with_clear_arms_epsilon_greedy_settles_at_91_percent():

@@ -173,7 +173,7 @@ def test_tiles_generalise_nearby_and_not_far_even_when_hashed(axes):
 
 
 def start_anywhere(state, rng):
-    state[0] = rng.integers(0, 4)
+    state[0] = rng.integers(0, len(np.empty(4)))  # A user's code may make arrays.
 
 
 def walk(state, action, rng):
@@ -186,10 +186,14 @@ def not_off_the_edge(state, allowed):
     allowed[0] = state[0] > 0
 
 
-def test_a_users_compiled_environment():
-    env = rl.CompiledEnv(start_anywhere, walk, 6, 2, mask=not_off_the_edge, hidden=1, max_episode_steps=50)
-    check_env(env, skip_render_check=True)
-    compiled, stepped = (rl.train(env, rl.QLearning(0.5, 1), steps=3000, compiled=choice) for choice in (True, False))
+@pytest.fixture(scope="module")
+def corridor():
+    return rl.CompiledEnv(start_anywhere, walk, 6, 2, mask=not_off_the_edge, hidden=1, max_episode_steps=50)
+
+
+def test_a_users_compiled_environment(corridor):
+    check_env(corridor, skip_render_check=True)
+    compiled, stepped = (rl.train(corridor, rl.QLearning(0.5, 1), steps=3000, compiled=on) for on in (True, False))
     assert compiled.compiled
     assert np.array_equal(compiled.weights, stepped.weights)
     assert [compiled.state_value(state, [state > 0, 1]) for state in range(5)] == pytest.approx([-5, -4, -3, -2, -1])
@@ -197,15 +201,11 @@ def test_a_users_compiled_environment():
         compiled.act(0)
 
 
-def start_from_an_array(state, rng):
-    state[0] = rng.integers(0, len(np.empty(4)))
-
-
-def test_compiled_code_may_make_arrays_and_keeps_no_reference_to_what_it_was_given():
-    run = rl.train(rl.CompiledEnv(start_from_an_array, lambda state, action, rng: (state[0], True), 4, 1), steps=100)
+def test_compiled_code_keeps_no_reference_to_what_it_was_given(corridor):
+    run = rl.train(corridor, rl.QLearning(0.5, 1), explore=rl.EpsilonGreedy(0), steps=1000)
     given = run.weights, run._interaction.rng, run._interaction.rng.bit_generator, run._interaction.world.state
     before = [sys.getrefcount(thing) for thing in given]
-    assert set(run.resume(1000).returns) == {0, 1, 2, 3}
+    assert set(run.resume(1000).returns[-100:]) == {-5, -4, -3, -2}
     assert [sys.getrefcount(thing) for thing in given] == before
 
 

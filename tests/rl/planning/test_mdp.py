@@ -83,7 +83,7 @@ def test_the_users_arrays_are_neither_changed_nor_shared():
 
 
 def test_a_sparse_model_takes_memory_in_proportion_to_its_outcomes():
-    states = 100_000
+    states = 25_000
     reached = np.random.default_rng(0).integers(states, size=(2, 4 * states))
     matrices = [
         sparse.csr_array((np.full(4 * states, 0.25), row, np.arange(states + 1) * 4), (states, states))

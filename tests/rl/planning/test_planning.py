@@ -44,6 +44,7 @@ def test_the_two_state_example(solver):
     solution = solver(mdp, discount=0.99)
     assert solution.values == pytest.approx([392.2991, 386.1607], abs=5e-5)
     assert solution.policy.tolist() == [1, 0]
+    assert repr(solution) == "Solution(MDP(2 states, 2 actions, 7 outcomes), discount=0.99, start_value=389.23)"
 
 
 @SOLVERS

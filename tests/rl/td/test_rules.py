@@ -180,6 +180,15 @@ def test_an_explorer_draws_with_the_probabilities_it_reports(explore, mask, expe
     assert drawn / 5000 == pytest.approx(expected, abs=0.025)
 
 
+@pytest.mark.parametrize("actions", [ACTIONS, 10])
+def test_a_greedy_pick_follows_every_change_of_values_and_mask(actions):
+    rng, pupil = np.random.default_rng(0), rl.Learner(2, actions, explore=rl.EpsilonGreedy(0))
+    for _ in range(60):
+        pupil.weights[:], mask = rng.integers(3, size=(2, actions)), rng.permutation(actions) < rng.integers(1, 5)
+        best = mask & (pupil.weights[1] == pupil.weights[1, mask].max())
+        assert {pupil.start(1, mask=mask) for _ in range(80)} == set(np.flatnonzero(best))
+
+
 def test_ucb_tries_each_action_and_then_follows_its_bound():
     pupil, payments, tries = learner(rl.QLearning(rl.InverseVisits()), rl.UCB(2)), np.array([0, 0.7, 1]), np.zeros(3)
     for time in range(1, 200):
@@ -234,7 +243,8 @@ def test_divergence_is_an_error_and_not_a_result():
         (lambda: learner(rl.DynaQ(), values=rl.Tiles()), "rl.Table"),
         (lambda: learner(rl.QLearning(), states=10**9), "more than 200,000,000 weights"),
         (lambda: learner(rl.QLearning()).step(0, 0), "start"),
-        (lambda: learner(rl.QLearning()).start(5), "outside"),
+        (lambda: learner(rl.QLearning()).start(5), r"observation is 5, and the space Discrete\(5\).*outside"),
+        (lambda: learner(rl.QLearning()).act(-1), "observation is -1"),
         (lambda: learner(rl.QLearning()).start(0.5), "outside"),
         (lambda: learner(rl.QLearning()).start([0, 1]), "does not fit"),
         (lambda: learner(rl.QLearning()).start(0, mask=[0, 0, 0]), "at least one"),
@@ -253,4 +263,4 @@ def test_the_default_traces_accumulate_for_features_that_are_not_binary():
         return taught(learner(rl.Sarsa(0.1, 0.9, **traces), values=values), 0).weights
 
     assert np.array_equal(weights(trace_decay=0.8), weights(trace_decay=0.8, traces="accumulating"))
-    assert not np.allclose(weights(trace_decay=0.8), weights(trace_decay=0.0))
+    assert not np.allclose(weights(trace_decay=0.8), weights(trace_decay=1e-300))

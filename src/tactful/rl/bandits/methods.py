@@ -13,11 +13,11 @@ from tactful.rl.bandits import kernels as pulling
 from tactful.rl.bandits.kernels import BanditRule, Memory
 from tactful.rl.planning.outcomes import as_numbers
 from tactful.rl.settings import checked_count, checked_kind, checked_number
+from tactful.rl.td import explorers
 
 _RUNS_A_BLOCK = 250
 _WORK_A_CALL = 2_000_000  # Arms looked at between chances to hear Ctrl-C.
 _MOST_ARMS, _MOST_STEPS, _MOST_ARMS_IN_ALL = 1_000_000, 10_000_000, 20_000_000
-_EXAMPLE = "rl.bandits.EpsilonGreedy(0.1)"
 
 
 class Method:
@@ -47,16 +47,6 @@ class EpsilonGreedy(Method):
         step_size = 0.0 if self.step_size is None else _positive("step_size", self.step_size, 1)
         epsilon, initial = checked_number("epsilon", self.epsilon, 0, 1), checked_number("initial", self.initial)
         return BanditRule(pulling.EPSILON_GREEDY, epsilon, step_size, initial)
-
-
-@dataclass(frozen=True)
-class UCB(Method):
-    """The arm with the highest Q(a) + confidence × √(ln t / N(a))."""
-
-    confidence: float = 2.0
-
-    def rule(self) -> BanditRule:
-        return BanditRule(pulling.UPPER_BOUND, checked_number("confidence", self.confidence, 0))
 
 
 @dataclass(frozen=True)
@@ -102,6 +92,18 @@ class BetaThompson(Method):
         )
 
 
+AnyMethod = Method | explorers.EpsilonGreedy | explorers.UCB
+
+
+def _rule_of(method: AnyMethod) -> BanditRule:
+    """The explorers of `rl.train` choose among sample averages here."""
+    if isinstance(method, explorers.UCB):
+        return BanditRule(pulling.UPPER_BOUND, method.confidence)
+    if isinstance(method, explorers.EpsilonGreedy):
+        return EpsilonGreedy(checked_number("epsilon", method.epsilon, 0, 1)).rule()
+    return checked_kind("method", method, Method, "rl.bandits.EpsilonGreedy(0.1) or rl.UCB(2)").rule()
+
+
 @dataclass(frozen=True, eq=False)
 class BanditCurves:
     """For each step, the mean over the runs."""
@@ -116,8 +118,8 @@ class BanditCurves:
 class Bandit:
     """One learner, driven a pull at a time."""
 
-    def __init__(self, method: Method, arms: int, seed: int = 0) -> None:
-        self._rule = checked_kind("method", method, Method, _EXAMPLE).rule()
+    def __init__(self, method: AnyMethod, arms: int, seed: int = 0) -> None:
+        self._rule = _rule_of(method)
         self._memory = Memory.blank(self._rule, 1, checked_count("arms", arms, 1, _MOST_ARMS))
         self._rng, self._time = np.random.default_rng(checked_count("seed", seed, 0)), 0
 
@@ -139,7 +141,7 @@ class Bandit:
 
 
 def testbed(
-    method: Method, *, arms: int = 10, centre: float = 0.0, steps: int = 1000, runs: int = 2000, seed: int = 0
+    method: AnyMethod, *, arms: int = 10, centre: float = 0.0, steps: int = 1000, runs: int = 2000, seed: int = 0
 ) -> BanditCurves:
     """Each run draws its arms' means from N(centre, 1). With one seed, every method meets the same arms."""
     arms = checked_count("arms", arms, 1, _MOST_ARMS)
@@ -149,7 +151,7 @@ def testbed(
 
 
 def play(
-    method: Method, means: Any, *, binary: bool = False, steps: int = 1000, runs: int = 2000, seed: int = 0
+    method: AnyMethod, means: Any, *, binary: bool = False, steps: int = 1000, runs: int = 2000, seed: int = 0
 ) -> BanditCurves:
     """Arms with these means, whose rewards are N(mean, 1) or, if `binary`, 0 or 1."""
     means = as_numbers(means, "means")
@@ -161,8 +163,8 @@ def play(
     return _play(method, np.tile(means, (runs, 1)), bool(binary), steps, checked_count("seed", seed, 0))
 
 
-def _play(method: Method, means: Floats, binary: bool, steps: int, seed: int) -> BanditCurves:
-    rule, steps = checked_kind("method", method, Method, _EXAMPLE).rule(), checked_count("steps", steps, 1, _MOST_STEPS)
+def _play(method: AnyMethod, means: Floats, binary: bool, steps: int, seed: int) -> BanditCurves:
+    rule, steps = _rule_of(method), checked_count("steps", steps, 1, _MOST_STEPS)
     if rule.kind == pulling.BETA_THOMPSON and not binary:
         raise InputError("BetaThompson needs rewards of 0 or 1. Use play(..., binary=True), or Thompson.")
     parts = np.array_split(means, -(-len(means) // _RUNS_A_BLOCK))

@@ -58,7 +58,18 @@ class _PartType(numba.types.NamedTuple):  # type: ignore[misc]
         return True  # Numba would take a part without fields for no part at all.
 
 
-register_model(_PartType)(models.TupleModel)
+@register_model(_PartType)
+class _PartModel(models.TupleModel):  # type: ignore[misc]
+    """Passed whole. Taking a part apart at each call, and putting it together again, would be most of the code."""
+
+    def get_argument_type(self) -> Any:
+        return self.get_value_type()
+
+    def as_argument(self, builder: Any, value: Any) -> Any:
+        return value
+
+    def from_argument(self, builder: Any, value: Any) -> Any:
+        return value
 
 
 class _Constant(int):

@@ -5,7 +5,7 @@
 With a horizon H, every array gains a first axis for the step: `values[t]` is what is still to come after t steps.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -23,7 +23,7 @@ _LOOK_AHEAD = 100
 _MOST_STEPS, _MOST_STAGED_VALUES = 1_000_000, 200_000_000
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Evaluation:
     """The values of a policy."""
 
@@ -44,14 +44,17 @@ class Evaluation:
         """The expected return from the MDP's start."""
         return float(self.mdp.start @ np.atleast_2d(self.values)[0])
 
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.mdp}, discount={self.discount}, start_value={self.start_value:.6g})"
 
-@dataclass(frozen=True, eq=False)
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Solution(Evaluation):
     """The optimal values, to within `error`, and a policy that attains them."""
 
     policy: Ints
     error: float
-    iterations: int = field(repr=False)
+    iterations: int
 
     @property
     def best_actions(self) -> Flags:
@@ -136,7 +139,10 @@ def _solution(mdp: MDP, discount: float, found: Found) -> Solution:
 
 def _check(mdp: Any, discount: Any, tolerance: Any = 1.0) -> None:
     if not isinstance(mdp, MDP):
-        raise InputError(f"Planning needs an MDP, not a {type(mdp).__name__}. Use rl.MDP or rl.MDP.from_gymnasium.")
+        raise InputError(
+            f"Planning needs an MDP, not a {type(mdp).__name__}. "
+            "Use rl.tasks.load(name).mdp, rl.MDP.from_gymnasium(env) or rl.MDP(transitions, rewards)."
+        )
     checked_number("discount", discount, 0, 1)
     checked_number("tolerance", tolerance, 0)
 

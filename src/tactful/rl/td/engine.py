@@ -84,9 +84,17 @@ class Engine:
 
     def look_up(self, observation: Any) -> tuple[int, Floats]:
         """An observation's state and its values."""
-        state = self._look_up(packed(self.agent.values), self.spare, self.row(observation))
+        row = self.row(observation)
+        try:
+            state = self._look_up(packed(self.agent.values), self.spare, row)
+        except InputError as error:
+            raise self.naming(observation, error) from None
         check_convergence(self.agent.values.scratch)
         return state, self.agent.values.scratch.copy()
+
+    def naming(self, observation: Any, error: InputError) -> InputError:
+        """Compiled code cannot say which observation it refused."""
+        return InputError(f"The observation is {observation!r}, and the space {self.observations.space}. {error}")
 
     def probabilities(self, observation: Any, allowed: Flags) -> Floats:
         call(fill_probabilities, self.agent, self.look_up(observation)[0], allowed)
@@ -137,4 +145,7 @@ class Stepper:
             allowed = engine.all_actions
         elif engine.masks is not None or not allowed.all():
             engine.remember_mask(seen, allowed)
-        return self._advance(self._packed, first, reward, row, allowed, terminated, cut, action)  # type: ignore[no-any-return]
+        try:
+            return self._advance(self._packed, first, reward, row, allowed, terminated, cut, action)  # type: ignore[no-any-return]
+        except InputError as error:
+            raise engine.naming(seen, error) from None

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from numba.core import types
+from numba import types
 from numba.extending import overload
 
 from tactful.core.errors import InputError
