@@ -62,9 +62,10 @@ def choose_questions(log: Log, kept: Collection[str] = ()) -> QuestionChoice:
 
     rows = np.ones(len(log), bool)
     for name in useful:
-        earlier, later = np.array_split(usable[~unasked[name][usable]], 2)
-        if chance(name, earlier) > HINT and chance(name, later) <= CLEAR**2:
-            rows[in_time[: in_time.tolist().index(later[0])]] = False
+        # One that is clearest in the latest rows, and shows nothing before them, has begun to matter.
+        p, start = min((chance(name, window), len(usable) - len(window)) for window in windows)
+        if start and p <= CLEAR and chance(name, usable[:start]) > HINT:
+            rows[in_time[: in_time.tolist().index(usable[start])]] = False
             doubtful.append(name)
     # While the tree put a question on its own path only, the other answers can be filled in. While it did not put it
     # at all, that would water its effect down.
