@@ -9,6 +9,7 @@ from benchmarks.study_components import run_trial
 from tactful.agent.logs import as_csv, as_log, decision_table, of_component
 from tactful.agent.replaying import replay
 from tactful.study.answers import answered
+from tactful.study.study import Study
 from tactful.trials.worlds import shared_day
 from tactful.trials.worlds.shared_days import SharedDay, Step
 
@@ -155,3 +156,25 @@ def test_a_sensor_that_does_as_well_replaces_a_question():
     earnings = {one["name"]: one["earns"] for one in result.summary()["questions"]}
     assert earnings.pop(name) is None and "noise" in result.policy.context_kinds
     assert earnings.popitem()[1]["low"] > 0
+
+
+@pytest.mark.parametrize("context", [["stress"], []], ids=["a question for walks", "a question for all"])
+def test_a_late_component_keeps_its_rewards_when_the_days_questions_are_spent(context):
+    parts = {"walk": {"actions": ["none", "walk"], "context": context}, "plan": {"actions": ["none", "plan"]}}
+    asking = {"questions": {"stress": {"ask": "Stressed?"}}, "limits": {"questions_per_day": 1}}
+    agent, rng = tactful.Agent(Study.model_validate({"components": parts, **asking})), np.random.default_rng(0)
+    for day, person in np.ndindex(12, 20):
+        for hour, name in POINTS:
+            stress, time = rng.normal(), f"2027-01-{day + 1:02}T{hour:02.0f}:00"
+            decision = agent.decide(
+                str(person), {}, f"{person} {time}", time, component=name, ask={"stress": stress}.get
+            )
+            agent.record(decision.id, {"walk": 2 * stress, "plan": 0.8}.get(decision.action, 0) + rng.normal())
+    log = agent.log()
+    is_plan = log.probabilities[:, log.actions.index("plan")] > 0
+    assert answered(log).usable[is_plan].all()
+    assert agent.update().status == "adopted" and "stress" in agent.policy.context_kinds
+    result = tactful.learn(log)
+    for policy in (agent.policy, result.policy):
+        assert policy.follow().decide({}, time="2027-02-01T21:00", component="plan").action == "plan"
+    assert "missing more often" not in str(result)

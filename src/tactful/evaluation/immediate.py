@@ -110,9 +110,14 @@ def _unseen(sample: Sample, shares: Floats) -> float:
     action, weight = sample.action[sample.available], 1 / sample.propensity[sample.available]
     missing = np.isnan(sample.reward[sample.available])
     totals, squares, lost = (np.bincount(action, weight * part, sample.action_count) for part in (1, weight, missing))
-    taken, usual = totals > 0, lost.sum() / totals.sum()
+    taken = totals > 0
+    # Each action is held against the points at which it was possible, since components may lose rewards unequally.
+    usual = missing.mean()
+    if sample.probabilities is not None:
+        possible = sample.probabilities[sample.available][:, taken] > 0
+        usual = possible[missing].sum(axis=0) / possible.sum(axis=0)
     excess = lost[taken] / totals[taken] - usual
-    statistic = excess**2 @ (totals[taken] ** 2 / squares[taken]) / (usual * (1 - usual))
+    statistic = (excess**2 / np.maximum(usual * (1 - usual), 1e-12)) @ (totals[taken] ** 2 / squares[taken])
     if chdtrc(max(1, taken.sum() - 1), statistic) > _UNEVEN_LOSS:
         return 0.0
     return abs(float((shares - np.bincount(action, minlength=sample.action_count) / len(action))[taken] @ excess))

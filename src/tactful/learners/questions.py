@@ -10,6 +10,7 @@ from scipy.special import ndtr
 from tactful.core.arrays import Flags, Floats, Ints
 from tactful.models.sample import Sample, bins_for
 from tactful.policy.tree import Tree, fork_at, forks, grafted, reaching
+from tactful.study.answers import in_components_of
 from tactful.study.log import Column, Log
 from tactful.trees.binning import histogram
 from tactful.trees.splitting import GAIN, best_splits
@@ -39,6 +40,7 @@ def choose_questions(log: Log, kept: Collection[str] = ()) -> QuestionChoice:
     """Forward selection, from those that are `kept`. Each is tested on all its answers, and on the latest."""
     assert log.asking is not None
     unasked, columns = log.asking.unasked, {column.name: _terms(column) for column in log.context}
+    answers_to = {column.name: column.values for column in log.context}
     in_time = np.argsort(np.arange(len(log)) if log.instant is None else log.instant, kind="stable")
     usable, useful, doubtful = in_time[log.usable[in_time]], [name for name in unasked if name in kept], list[str]()
 
@@ -60,19 +62,20 @@ def choose_questions(log: Log, kept: Collection[str] = ()) -> QuestionChoice:
     if answers < _ENOUGH_ANSWERS and _sudden_change(log, usable[-_MOST_ROWS:], known) <= CLEAR:
         doubtful = [name for name in unasked if name not in useful]
 
-    rows = np.ones(len(log), bool)
+    rows, unchosen = np.ones(len(log), bool), log.asking.drawn | log.asking.capped
     for name in useful:
+        is_own = in_components_of(log, unasked[name] | ~np.isnan(answers_to[name]))
         # One that is clearest in the latest rows, and shows nothing before them, has begun to matter.
         p, start = min((chance(name, window), len(usable) - len(window)) for window in windows)
         if start and p <= CLEAR and chance(name, usable[:start]) > HINT:
-            rows[in_time[: in_time.tolist().index(usable[start])]] = False
+            earlier = in_time[: in_time.tolist().index(usable[start])]
+            rows[earlier] &= ~is_own[earlier]
             doubtful.append(name)
-    # While the tree put a question on its own path only, the other answers can be filled in. While it did not put it
-    # at all, that would water its effect down.
-    drawn = log.asking.drawn
-    for stretch in np.array_split(usable, max(1, len(usable) // _STRETCH)):
-        led = stretch[~drawn[stretch]]
-        rows[led] &= not any(unasked[name][led].all() for name in useful)
+        # While the tree put a question on its own path only, the other answers can be filled in. While it did not put
+        # it at all, that would water its effect down.
+        for stretch in np.array_split(usable, max(1, len(usable) // _STRETCH)):
+            led = stretch[~unchosen[stretch] & is_own[stretch]]
+            rows[led] &= not unasked[name][led].all()
     return QuestionChoice(useful, doubtful, rows)
 
 

@@ -32,7 +32,7 @@ from tactful.study.capacity import MAX_CELLS, require_at_most
 from tactful.study.components import component_name, joint_study
 from tactful.study.limits import COMPONENT
 from tactful.study.log import Column, Log
-from tactful.study.questions import ASKED_ALL, UNASKED
+from tactful.study.questions import ASKING_COLUMNS
 from tactful.study.study import Study, split_names
 
 _THREADED_ROWS = 100_000
@@ -125,7 +125,7 @@ def _open(
 ) -> Table:
     """With the `named` columns, which it must have if `strict`, and any `more` that it has."""
     wanted = [*named, *more, *split_names(study.time or ""), *[EXCLUDED] * served]
-    wanted += [UNASKED, ASKED_ALL] * bool(study.questions)
+    wanted += ASKING_COLUMNS * bool(study.questions)
     labelled = [study.person, study.action, *(name for name, kind in study.context.items() if kind == "category")]
     numeric = {name_key(name) for name in wanted} - {name_key(name) for name in labelled if name}
     table = read_table(

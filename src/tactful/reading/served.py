@@ -8,10 +8,10 @@ import polars as pl
 from tactful.core.arrays import Flags, Ints
 from tactful.core.errors import InputError
 from tactful.reading.tables.categories import identities
-from tactful.reading.tables.numbers import flags
+from tactful.reading.tables.numbers import flags, numbers
 from tactful.reading.tables.table import Table
 from tactful.study.log import Asking, asking_at
-from tactful.study.questions import ASKED_ALL, SEPARATOR, UNASKED
+from tactful.study.questions import ASK_ALL_CHANCE, ASKED_ALL, SEPARATOR, UNASKED
 from tactful.study.study import Study
 
 EXCLUDED = "excluded"
@@ -50,8 +50,9 @@ def read_asking(table: Table, study: Study, rows: Ints, available: Flags) -> Ask
     if not (names := [name for name in study.context if name in study.questions]):
         return None
     unasked, drawn = {name: np.zeros(len(table), bool) for name in names}, np.ones(len(table), bool)
+    capped = numbers(table, ASK_ALL_CHANCE) == 0 if table.has(ASK_ALL_CHANCE) else ~drawn
     if table.has(UNASKED):
         listed = table.column(UNASKED).cast(pl.String).fill_null("").str.split(SEPARATOR)
         unasked = {name: listed.list.contains(name).to_numpy() for name in names}
         drawn = flags(table, ASKED_ALL, empty=False)
-    return asking_at(Asking(unasked, drawn, {}), rows, available, names)
+    return asking_at(Asking(unasked, drawn, capped, {}), rows, available, names)

@@ -7,7 +7,7 @@ from tactful.learners.settings import Settings
 from tactful.report.data import ReportData, Trial
 from tactful.report.figures import counted, figure, p_text
 from tactful.report.sentences import simulation_notes, units
-from tactful.study.limits import Limits, quiet_text
+from tactful.study.limits import COMPONENT, Limits, quiet_text
 
 _MOST_NAMED = 12
 _NOUNS = ("person", "people")
@@ -25,11 +25,12 @@ def methods_paragraph(report: ReportData) -> str:
 def limits_text(limits: Limits) -> str:
     """Those that a policy obeys; empty if there are none."""
     quiet = limits.quiet_hours
+    forbidding = [rule for rule in limits.forbid if not limits.components or rule.when.keys() != {COMPONENT}]
     parts = [
         limits.per_day is not None and f"at most {counted(limits.per_day, 'nudge')} a day",
         limits.min_gap_minutes is not None and f"at least {limits.min_gap_minutes:g} minutes between nudges",
         quiet and f"no nudge {quiet_text(quiet)}",
-        limits.forbid and f"{counted(len(limits.forbid), 'rule')} forbidding a nudge in some contexts",
+        forbidding and f"{counted(len(forbidding), 'rule')} forbidding a nudge in some contexts",
         *(
             f"for {name}, {text}"
             for name, own in limits.components.items()

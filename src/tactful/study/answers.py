@@ -8,6 +8,7 @@ import numpy as np
 from tactful.core.arrays import Flags
 from tactful.core.errors import InputError
 from tactful.study.labels import label_key
+from tactful.study.limits import COMPONENT
 from tactful.study.log import Column, Log
 
 
@@ -15,7 +16,8 @@ def answered(log: Log, needed: Collection[str] | None = None, rows: Flags | None
     """For an analysis that reads the `needed` columns, or all. Other questions that were not always put are dropped.
 
     If one that is needed was not always put, only the points that were drawn to put them all keep their rewards: the
-    others were chosen by their context. A learner may name other `rows`.
+    others were chosen by their context. Not so where the day's questions were spent, or in a component without that
+    question. A learner may name other `rows`.
     """
     if not isinstance(log, Log) or (asking := log.asking) is None or not asking.unasked:
         return log
@@ -24,7 +26,8 @@ def answered(log: Log, needed: Collection[str] | None = None, rows: Flags | None
     read = [name for name in partial if keys is None or label_key(name) in keys]
     kept = np.ones(len(log), bool) if rows is None else rows
     if read:
-        kept = asking.drawn & ~np.any([partial[name] for name in read], axis=0) if rows is None else rows
+        skipped = np.any([partial[name] for name in read], axis=0)
+        kept = (asking.drawn & ~skipped) | asking.capped | ~in_components_of(log, skipped) if rows is None else rows
         if not (kept & log.usable).any():
             raise InputError(f"{log.source} has no point that was drawn to put every question. Leave out {read[0]}.")
     rng = np.random.default_rng(0)
@@ -35,6 +38,12 @@ def answered(log: Log, needed: Collection[str] | None = None, rows: Flags | None
     )
     reward = np.where(kept | ~log.available, log.reward, np.nan)
     return replace(log, reward=reward, context=context, asking=asking._replace(unasked={}))
+
+
+def in_components_of(log: Log, rows: Flags) -> Flags:
+    """Every row of the components that have any of these. A study without components is one."""
+    which = next((column.values for column in log.context if column.name == COMPONENT and log.limits.components), None)
+    return np.full(len(log), rows.any()) if which is None else np.isin(which, np.unique(which[rows]))
 
 
 def _filled(column: Column, unasked: Flags, drawn: Flags, rng: np.random.Generator) -> Column:

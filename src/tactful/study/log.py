@@ -34,6 +34,8 @@ class Asking(NamedTuple):
     """For each question in the context, the rows at which it was not put. Empty once that has been dealt with."""
     drawn: Flags
     """The rows that were drawn at random to put them all."""
+    capped: Flags
+    """Those that had no chance of it, since the day's questions were spent."""
     shares: dict[str, float]
     """Of the available decisions, those at which each was put."""
 
@@ -42,7 +44,7 @@ def asking_at(asking: Asking, rows: Ints, available: Flags, names: Collection[st
     unasked = {name: flags[rows] for name, flags in asking.unasked.items() if name in names}
     offered = available[rows]
     shares = {name: float((offered & ~flags).sum() / max(offered.sum(), 1)) for name, flags in unasked.items()}
-    return Asking(unasked, asking.drawn[rows], shares)
+    return Asking(unasked, asking.drawn[rows], asking.capped[rows], shares)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

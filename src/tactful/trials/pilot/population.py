@@ -27,6 +27,7 @@ from tactful.models.sample import Sample
 from tactful.models.stepwise.candidates import Candidates
 from tactful.state.history import AVAILABLE, DECISIONS, MINUTES_A_DAY
 from tactful.state.points import Points
+from tactful.study.answers import answered
 from tactful.study.components import bare_study, split_study
 from tactful.study.limits import Limits
 from tactful.study.log import Log
@@ -100,6 +101,7 @@ def pilot_sample(log: Log) -> Sample:
             f"{log.source} has {log.usable.sum()} available decisions with a reward, and a model needs at least "
             f"{FEWEST_DECISIONS}. Use a built-in world (--world) until there are more."
         )
+    log = answered(log, rows=np.ones(len(log), bool))  # Rewards that were set aside would be replayed as lost.
     sample = PolicyLearner(
         replace(log, limits=Limits()) if log.local is None and log.limits.need_clock else log, Settings()
     ).sample
