@@ -135,17 +135,17 @@ def _people(
     source: Population | World | SharedDay | str | None, env: Any, drafts: list[Draft], points: int | None
 ) -> Population:
     """The first design with components divides the day among them, unless the people have their own."""
+    study = next((draft.study for draft in drafts if draft.study.components), None)
     if shared := shared_day_named(source):
         population: Population = from_shared_day(shared)
     elif source is None:
         population = from_environment(env, asked_context(drafts))
     else:
-        population = source if isinstance(source, Population) else from_world(source)
+        population = source if isinstance(source, Population) else from_world(source, study is None)
     if population.study.components:
         if points is not None:
             raise InputError(f"The components of {population.title} have their own times. Drop --points-a-day.")
         return population
-    study = next((draft.study for draft in drafts if draft.study.components), None)
     return population if study is None else divided(population, study, points)
 
 

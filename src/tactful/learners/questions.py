@@ -18,7 +18,7 @@ from tactful.trees.tree import on_side
 
 CLEAR, HINT = 0.001, 0.02
 """For each question at each refit. A false hint costs only some asking, until the next one."""
-_STRETCH = 200
+_STRETCH, _STARTS = 200, 12
 _ENOUGH_ANSWERS = 500
 _ROWS_A_TERM = 5
 _MOST_ROWS = 20_000
@@ -66,7 +66,7 @@ def choose_questions(log: Log, kept: Collection[str] = ()) -> QuestionChoice:
     for name in useful:
         is_own = in_components_of(log, unasked[name] | ~np.isnan(answers_to[name]))
         # One that is clearest in the latest rows, and shows nothing before them, has begun to matter.
-        p, start = min((chance(name, window), len(usable) - len(window)) for window in windows)
+        p, start = min((chance(name, usable[at:]), at) for at in np.arange(_STARTS - 1) * len(usable) // _STARTS)
         if start and p <= CLEAR and chance(name, usable[:start]) > HINT:
             earlier = in_time[: in_time.tolist().index(usable[start])]
             rows[earlier] &= ~is_own[earlier]

@@ -94,7 +94,8 @@ class _WorldGroup:
         return Responses(*self._cohort.step(actions, who))
 
 
-def from_world(world: object) -> Population:
+def from_world(world: object, with_reference: bool = True) -> Population:
+    """A generated world takes some seconds to find its reference."""
     if not isinstance(world, World):
         seed = re.fullmatch(r"generated-(\d{1,18})", str(world))
         if str(world) not in WORLDS and not seed:
@@ -112,6 +113,6 @@ def from_world(world: object) -> Population:
         ended_reward=world.ended_reward,
         fingerprint=repr((world.mechanism, world.signals)),
         times_of_day=daily_times(),
-        reference=world.reference,
+        reference=world.reference if with_reference else None,
         world=world,
     )
