@@ -34,14 +34,28 @@ _LONGEST_EPISODE = {True: 30_000_000, False: 1_000_000}  # The steps after which
 Answer = TypeVar("Answer")
 
 
+class _Series:
+    """An array that grows at its end. NumPy gives one large block huge pages, which cost less than many small ones."""
+
+    def __init__(self, items: Any) -> None:
+        self._room = self.items = items
+
+    def extend(self, more: Any) -> None:
+        old, new = len(self.items), len(self.items) + len(more)
+        if new > len(self._room):
+            self._room = np.empty(4 * new, self.items.dtype)
+            self._room[:old] = self.items
+        self._room[old:new] = more
+        self.items = self._room[:new]
+
+
 class _Interaction:
     """A world with its generator and its record of episodes."""
 
     def __init__(self, source: TaskSource, seed: int, compiled: bool, own_env: bool, time_limit: int | None) -> None:
         self.world = source.new_world(seed, compiled, own_env)
         self.rng, self.recorder = np.random.default_rng(seed), EpisodeRecorder.of(time_limit, _RECORDED_EPISODES)
-        self.returns: list[Floats] = [np.zeros(0)]
-        self.lengths: list[Ints] = [np.zeros(0, np.int64)]
+        self.returns, self.lengths = _Series(np.zeros(0)), _Series(np.zeros(0, np.int64))
         self.burst = 4096 if compiled else 256
 
     def play(self, engine: Engine, agent: TDAgent | Greedy, steps: int, episodes: int) -> tuple[int, int]:
@@ -55,8 +69,8 @@ class _Interaction:
         pace = taken / max(time.perf_counter() - began, 1e-6)
         self.burst = int(np.clip(pace * _BURST_SECONDS, self.burst // 8 + 1, max(self.burst, taken * 8)))
         returns, lengths = self.recorder.empty()
-        self.returns.append(returns)
-        self.lengths.append(lengths)
+        self.returns.extend(returns)
+        self.lengths.extend(lengths)
         return taken, len(returns)
 
 
@@ -75,13 +89,11 @@ class Run(ValueQueries):
     @property
     def returns(self) -> Floats:
         """The undiscounted return of each finished episode."""
-        self._interaction.returns[:] = [_joined(self._interaction.returns)]
-        return self._interaction.returns[0]
+        return np.asarray(self._interaction.returns.items)
 
     @property
     def lengths(self) -> Ints:
-        self._interaction.lengths[:] = [_joined(self._interaction.lengths)]
-        return self._interaction.lengths[0]
+        return np.asarray(self._interaction.lengths.items)
 
     def resume(self, steps: int | None = None, episodes: int | None = None, progress: Progress | None = None) -> "Run":
         """Learns for so many more steps or episodes, whichever comes first."""
@@ -117,8 +129,8 @@ class Run(ValueQueries):
             finished += interaction.play(self._engine, greedy, interaction.burst, episodes - finished)[1]
             if progress:
                 progress(finished / episodes)
-        given_up = self._source.time_limit is None and np.concatenate(interaction.lengths).max() >= GREEDY_LIMIT
-        return np.concatenate(interaction.returns), bool(given_up)
+        given_up = self._source.time_limit is None and interaction.lengths.items.max() >= GREEDY_LIMIT
+        return interaction.returns.items, bool(given_up)
 
     def route(self, steps: int = GREEDY_LIMIT, *, seed: int = 0) -> list[Any]:
         """The observations of one fresh episode of `act`, from the first on, for at most so many steps."""
@@ -174,7 +186,7 @@ class Run(ValueQueries):
 
     def _restore(self, notes: dict[str, Any], arrays: dict[str, Any]) -> None:
         interaction = self._interaction
-        interaction.returns, interaction.lengths = [arrays["returns"]], [arrays["lengths"]]
+        interaction.returns, interaction.lengths = _Series(arrays["returns"]), _Series(arrays["lengths"])
         if not isinstance(interaction.world, EnvWorld):
             if interaction.world.state.shape != arrays["world"].shape:
                 raise InputError("The saved run was learned on another task. Give the same one.")
@@ -187,10 +199,6 @@ class Run(ValueQueries):
                 self._engine.agent.now[0]["action"] = NO_ACTION
                 return
         interaction.recorder.returns[0], interaction.recorder.lengths[0] = notes["open"]
-
-
-def _joined(pieces: list[Any]) -> Any:
-    return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
 
 
 def _opened(task: Any, max_episode_steps: int | None, masks: bool) -> TaskSource:

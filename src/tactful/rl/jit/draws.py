@@ -43,6 +43,10 @@ class RandomSource(Part):
     def uniform(self) -> float:
         return float(self.numerator()) * 2.0**-53
 
+    def happens(self, chance: float) -> bool:
+        """Exactly `uniform() < chance`, but sooner."""
+        return self.numerator() < int(np.ceil(chance * 2.0**53))
+
     def below(self, count: int) -> int:
         return int(self.uniform() * count)
 

@@ -70,7 +70,7 @@ class EpsilonGreedy(Explorer):
         return chances
 
     def choose(self, agent: Acting, state: int, allowed: Flags) -> int:
-        if agent.dice.uniform() < level(self.epsilon, agent.now[0], agent.values.state_visits(state)):
+        if agent.dice.happens(level(self.epsilon, agent.now[0], agent.values.state_visits(state))):
             return agent.dice.among(agent.chances, allowed, -np.inf)
         return agent.dice.best(state, agent.values.row(state), allowed)
 

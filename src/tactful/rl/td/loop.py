@@ -141,8 +141,9 @@ class EpisodeRecorder(Part):
         return int(count)
 
     def empty(self) -> tuple[Floats, Ints]:
+        """The closed episodes' returns and lengths, until the next one is closed."""
         done, self.closed[0] = slice(1, self.closed[0] + 1), 0
-        return self.returns[done].copy(), self.lengths[done].copy()
+        return self.returns[done], self.lengths[done]
 
 
 def advance(

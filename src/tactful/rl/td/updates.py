@@ -128,7 +128,7 @@ class DoubleUpdate(OneStep):
         return cls(*(replace(values, weights=values.weights.copy(), visits=values.visits.copy()) for _ in range(2)))
 
     def learn(self, agent: Learning, step: Transition) -> None:
-        selector, evaluator = (self.one, self.other) if agent.dice.uniform() < 0.5 else (self.other, self.one)
+        selector, evaluator = (self.one, self.other) if agent.dice.happens(0.5) else (self.other, self.one)
         target = step.reward
         if not step.terminated:
             best = agent.dice.best(step.next_state, selector.row(step.next_state), step.allowed)
