@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from tactful.cli.console import AsJson, Seed, note, show
+from tactful.cli.console import AsJson, Seed, note_report, show
 from tactful.core.errors import InputError
 
 _PHASES = "Several, as in 0.6,0.4, divide the trial into equal phases."
@@ -70,9 +70,10 @@ def power(
         controls=controls,
         significance=significance,
     )
-    if out:
-        note(f"Wrote {result.save(out)}")
+    page = result.save(out) if out else None
     show(result.summary(), str(result), as_json)
+    if page:
+        note_report(page.parent, page.name)
 
 
 def _numbers(text: str, option: str) -> list[float]:
