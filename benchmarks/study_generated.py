@@ -66,7 +66,7 @@ def figures(logs):
 
 
 def main():
-    seeds = {"test": TEST, "development": DEVELOPMENT}[setting("SPLIT", "test")][: setting("WORLDS", 150)]
+    seeds = {"test": TEST, "development": DEVELOPMENT}[setting("SPLIT", "test")][-setting("WORLDS", 150) :]
     sizes = [int(people) for people in setting("PEOPLE", "40,150").split(",")]
     worlds = Parallel(-1)(delayed(one_world)(seed, sizes, setting("LOGS", 1)) for seed in seeds)
     logs = pl.DataFrame([log for world in worlds for log in world])

@@ -1,6 +1,6 @@
 """Analyse the HeartSteps trial, and plan its follow-up.
 
-    python examples/plan_follow_up.py heartsteps.csv [FOLDER] [--trials 50] [--trials N]
+    python examples/plan_follow_up.py heartsteps.csv [FOLDER] [--trials N]
 
 The data are those of Klasnja et al. (2019), Annals of Behavioral Medicine 53(6). Two reports are saved in FOLDER.
 """

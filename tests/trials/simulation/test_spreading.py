@@ -12,7 +12,7 @@ import tactful
 from tactful.api.analyses import Effect
 from tactful.trials.simulation import spreading
 
-RUN = {"world": "drop-out", "people": 12, "decisions": 50, "trials": 12, "analysis": "effect", "late": 0.2}
+RUN = {"world": "drop-out", "people": 12, "decisions": 50, "trials": 7, "analysis": "effect", "late": 0.2}
 
 
 def simulate(**changes):

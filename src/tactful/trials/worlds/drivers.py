@@ -5,7 +5,7 @@ from typing import cast
 import numpy as np
 
 from tactful.core.arrays import Flags, Floats, Ints, Records
-from tactful.core.compiled import inlined, kernel
+from tactful.core.compiled import in_place, inlined, kernel
 from tactful.core.mixing import scramble, uniform_at
 from tactful.policy.compiled_tree import CompiledTree, pick, weigh
 from tactful.state.history import AVAILABLE, note_action, note_reward
@@ -29,7 +29,7 @@ _GAP_DRAWS = _DRIFT_DRAWS + MAX_SIGNALS
 
 @inlined
 def _advance(person: SimulatedPerson, action: int, mechanism: Mechanism, drifts: Records) -> Response:
-    expected, reward, hazard = respond(person, action, mechanism)
+    expected, reward, hazard = respond(person, action, mechanism, mechanism.composition)
     person.time += 1
     person.dice, person.draws = scramble(person.key, person.time + 2), 0
     for index in range(len(drifts)):
@@ -48,17 +48,22 @@ def _read(person: SimulatedPerson, readings: Records, row: Floats) -> None:
         row[reading["slot"]] = np.nan if missing else person.signals[reading["signal"]]
 
 
-@kernel
 def enrol(people: Records, mechanism: Mechanism, drifts: Records) -> None:
     """Start each signal from its stationary spread, then pass one unlogged point, which sets the rest."""
+    _start(people, drifts)
+    step(people, np.arange(len(people)), np.full(len(people), REST), mechanism, drifts)
+
+
+@in_place
+def _start(people: Records, drifts: Records) -> None:
     for index in range(len(people)):
         person = people[index]
         person["time"], person["available"], person["dice"] = -1, True, scramble(person["key"], 1)
-        for drift in drifts:
+        for place in range(len(drifts)):
+            drift = drifts[place]
             spread = drift["jolt"] / np.sqrt(1 - drift["memory"] ** 2)
             luck = normal_at(person["dice"], _DRIFT_DRAWS + drift["signal"])
             person["signals"][drift["signal"]] = drift["mean"] + spread * luck
-        _advance(person, REST, mechanism, drifts)
 
 
 @kernel

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tactful.core.compiled import inlined
-from tactful.trials.worlds.composition import Composition, compose, respond_composed
+from tactful.trials.worlds.composition import Composition, respond_composed
 from tactful.trials.worlds.people import POINTS_A_DAY, SimulatedPerson, normal, uniform
 
 NO_EFFECT, IMMEDIATE, FAST_FATIGUE, SLOW_FATIGUE, DELAYED_PAYOFF, DROP_OUT = range(6)
@@ -31,7 +31,8 @@ class Mechanism(NamedTuple):
     fatigue: float = 0.0
     shift: float = 0.0
     """Added to every reward."""
-    composition: Composition = compose()
+    composition: Composition | None = None
+    """Of a generated world."""
 
 
 @inlined
@@ -189,11 +190,17 @@ def _plan_then_cue(person: SimulatedPerson, action: int) -> Response:
 
 
 @inlined
-def respond(person: SimulatedPerson, action: int, mechanism: Mechanism) -> Response:
-    """Choosing here, not by passing functions, lets one cached copy of each driver serve every world."""
+def respond(person: SimulatedPerson, action: int, mechanism: Mechanism, composition: Composition | None) -> Response:
+    """The composition is an argument, so that only the branch that its type calls for is compiled."""
+    if composition is None:
+        return _respond_named(person, action, mechanism)
+    return respond_composed(person, action, composition)
+
+
+@inlined
+def _respond_named(person: SimulatedPerson, action: int, mechanism: Mechanism) -> Response:
+    """Choosing here, not by passing functions, lets one cached copy of each driver serve every named world."""
     kind = mechanism.kind
-    if kind == COMPOSED:
-        return respond_composed(person, action, mechanism.composition)
     if kind == NO_EFFECT:
         return _no_effect(person)
     if kind == IMMEDIATE:
