@@ -83,7 +83,7 @@ class _Panel:
     """The rows at which some outcomes are known. Matrices are variables × rows."""
 
     def __init__(self, design: MarkovDesign, kept: Flags, outcomes: list[Floats]) -> None:
-        self._records = records = _RunningSums(design.person[kept])
+        records = _RunningSums(design.person[kept])
         self.people, self.rows = len(records.starts), int(kept.sum())
         self._present = len(design.timing) + len(design.present) + len(design.moderators) * len(design.actions)
         self.spare = self.rows - 2 * self.people - self._present

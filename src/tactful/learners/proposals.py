@@ -51,7 +51,7 @@ class Advantages:
     """What each option gains over following `tree`, in states near those that it visits."""
 
     def __init__(self, simulator: Rollouts, tree: Tree, slots: list[int], states: int) -> None:
-        self._points, self._options, self._slots, self._sketch = simulator.sample, simulator.options, slots, tree
+        self._sample, self._options, self._slots, self._tree = simulator.sample, simulator.options, slots, tree
         even = np.isin(np.arange(simulator.sample.action_count), simulator.options) / len(simulator.options)
         compiled_tree = compile_tree(tree)
         wandering = compiled_tree._replace(chances=(1 - _EXPLORATION) * compiled_tree.chances + _EXPLORATION * even)
@@ -60,16 +60,16 @@ class Advantages:
         taken = compiled_tree.chances[leaves_of(compiled_tree.nodes, visits.rows)][:, simulator.options]
         self.rows, self._weight = visits.rows, visits.weight
         self._values = values - (taken * values).sum(axis=1, keepdims=True)
-        self._nudges = np.array(simulator.options) != self._points.layout.rest
+        self._nudges = np.array(simulator.options) != self._sample.layout.rest
         self._nudging = taken @ self._nudges
         self._fewest = _SMALLEST_SHARE * self._weight.sum()
 
     @cached_property
     def _bins(self) -> Bins:
-        return bins_for(self._points, self.rows, self._slots)
+        return bins_for(self._sample, self.rows, self._slots)
 
     def _leaf(self, option: int) -> Chances:
-        return certain(self._options[option], len(self._points.actions))
+        return certain(self._options[option], len(self._sample.actions))
 
     def _table(self, chosen: Ints, values: Floats) -> Floats:
         return histogram(
@@ -110,9 +110,9 @@ class Advantages:
 
     def guarded(self, price: float) -> list[Tree]:
         """The tree with one more question, at any node, that sends one of its sides to a single action."""
-        priced, bins, members = self._priced(price), self._bins, reaching(self._sketch, self.rows)
+        priced, bins, members = self._priced(price), self._bins, reaching(self._tree, self.rows)
         found = []
-        for place, node in places(self._sketch):
+        for place, node in places(self._tree):
             chosen = members[place]
             if len(chosen) < 2:
                 continue
@@ -135,9 +135,7 @@ class Advantages:
             leaf = self._leaf(int(option))
             for trial in _narrowed(split, rows[sides[(side == 0,)], split.feature]):
                 trees.append(
-                    relabelled(
-                        grafted(self._sketch, place, Fork(trial, *((leaf, node) if side == 0 else (node, leaf))))
-                    )
+                    relabelled(grafted(self._tree, place, Fork(trial, *((leaf, node) if side == 0 else (node, leaf)))))
                 )
         return trees
 
