@@ -10,6 +10,7 @@ from tactful.core.arrays import Floats
 from tactful.report.page import number
 from tactful.report.rl_charts import Curve, learning_curves, task_pictures, value_map
 from tactful.rl import bandits, tasks
+from tactful.rl.bandits.methods import AnyMethod
 from tactful.rl.curves import over_seeds
 from tactful.rl.planning.mdp import MDP
 from tactful.rl.planning.solving import evaluate, solve
@@ -41,7 +42,7 @@ def _finished_routes(task: tasks.Task, runs: list[Run]) -> list[tuple[int, ...]]
 
 def testbed(seed: int) -> Section:
     greedy, rare, usual = (bandits.testbed(bandits.EpsilonGreedy(epsilon), seed=seed) for epsilon in (0, 0.01, 0.1))
-    others = {
+    others: dict[str, AnyMethod] = {
         "Optimistic start": bandits.EpsilonGreedy(0, initial=5, step_size=0.1),
         "UCB, c = 2": bandits.UCB(2),
         "Gradient": bandits.Gradient(0.1),
