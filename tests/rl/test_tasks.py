@@ -70,3 +70,17 @@ def test_the_charging_station_has_a_low_reward_and_the_highest_value():
 def test_an_unknown_task_lists_the_known_ones():
     with pytest.raises(InputError, match="gambler"):
         load("gamblr")
+
+
+@pytest.mark.parametrize("name", ["cliff", "small-gridworld", "random-walk", "delivery-robot"])
+def test_a_board_does_not_take_a_policy_for_a_route(name):
+    board, solution = load(name).board, solved(name)
+    for policy in (solution.policy, solution.best_actions):
+        with pytest.raises(InputError, match="not a route"):
+            board.draw(policy)
+
+
+def test_a_route_may_be_a_list_or_an_array():
+    board, route = load("cliff").board, [36, *range(24, 36), 47]
+    assert board.draw(route) == board.draw(np.array(route))
+    assert board.draw(route).splitlines()[2] == " ".join("*" * 12)

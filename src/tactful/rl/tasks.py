@@ -39,10 +39,18 @@ class Board(NamedTuple):
 
     def draw(self, route: Sequence[int] = ()) -> str:
         """The board as text, with a star on each plain square of a route."""
+        if self._is_policy(route):
+            raise InputError("That is a policy, not a route. Give the states that were visited, as from run.route().")
         squares = [list(line) for line in self.marks]
         for row, column in self.cells(route):
             squares[row][column] = squares[row][column].replace(".", "*")
         return "\n".join(" ".join(line) for line in squares)
+
+    def _is_policy(self, given: object) -> bool:
+        """An array with a row for each state, or an action for each: a move, or the robot's charging."""
+        if not isinstance(given, np.ndarray):
+            return False
+        return given.ndim > 1 or bool(len(given) > self.states.max() and given.max() <= len(MOVES))
 
 
 @dataclass(frozen=True)
