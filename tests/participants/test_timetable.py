@@ -37,3 +37,9 @@ def test_random_times_are_uniform_on_the_chosen_days_and_do_not_depend_on_when_t
 def test_bad_times_are_refused(times):
     with pytest.raises(ValidationError):
         Schedule(times=times)
+
+
+def test_a_window_may_be_the_whole_day():
+    times = local_times({"times": "00:00-24:00"}, most=500, starts="2027-01-01")
+    assert len({time.date() for time in times}) == 500
+    assert kstest([(time.hour + time.minute / 60) / 24 for time in times], "uniform").pvalue > 0.01

@@ -49,7 +49,10 @@ def _clock_times(value: object) -> object:
     found = [time for end in ends if (time := _CLOCK_TIME.fullmatch(str(end).strip()))]
     if not len(found) == len(ends) == 2:
         raise ValueError('give two times on the local 24-hour clock, as in ["22:00", "07:00"]')
-    return tuple(datetime.time(int(time[1]) % 24, int(time[2] or 0), int(time[3] or 0)) for time in found)
+    start, end = (datetime.time(int(time[1]) % 24, int(time[2] or 0), int(time[3] or 0)) for time in found)
+    if start == end and int(found[0][1]) != int(found[1][1]):  # It would be kept as an empty period.
+        raise ValueError("quiet hours cannot take the whole day; pause the person, or set per_day = 0")
+    return start, end
 
 
 def _quiet_periods(value: object) -> object:

@@ -28,8 +28,9 @@ def _slot(value: Any) -> Slot:
     found = [time for end in ends if (time := _CLOCK_TIME.fullmatch(str(end).strip()))]
     if not 1 <= len(found) == len(ends) <= 2:
         raise ValueError('give a time on the 24-hour clock, as in "09:00", or a window, as in "13:00-15:00"')
-    seconds = [(3600 * int(time[1]) + 60 * int(time[2]) + int(time[3] or 0)) % _SECONDS_A_DAY for time in found]
-    return Slot(seconds[0], seconds[0] + (seconds[-1] - seconds[0]) % _SECONDS_A_DAY)
+    seconds = [3600 * int(time[1]) + 60 * int(time[2]) + int(time[3] or 0) for time in found]
+    opens, width = seconds[0] % _SECONDS_A_DAY, seconds[-1] - seconds[0]
+    return Slot(opens, opens + (width if width >= 0 else width + _SECONDS_A_DAY))
 
 
 def _distinct(slots: tuple[Slot, ...]) -> tuple[Slot, ...]:
