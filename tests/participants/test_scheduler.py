@@ -366,3 +366,34 @@ def test_a_nudge_is_late_by_its_decision_point_and_not_by_when_it_was_queued(rig
     study.scheduler.turn()
     study.at("09:08")
     assert any(entry.action for entry in study.entries()) and study.sent == []
+
+
+def test_someone_who_leaves_before_their_end_has_dropped_out(rig, database):
+    study = rig(PLAIN, database)
+    links = {name: study.enrol(name, ends="2026-03-02") for name in ("ann", "bob", "cat", "dan")}
+
+    def leave(name):
+        assert "You have left" in study.web.post(links[name], data={"do": "withdraw"}).text
+
+    leave("dan")  # Before any decision.
+    study.at("09:00")
+    study.set("2026-03-02T13:00")  # Her leaving makes this point first.
+    leave("ann")
+    study.at()
+    study.at("2026-03-03T09:00")
+    leave("bob")
+    log = pl.read_csv(io.BytesIO(study.staff.get("/v1/log").content))
+    assert log.filter("ended").select("person", "time").rows() == [("ann", "2026-03-02T13:00:00+00:00")]
+    assert study.agent.log().ended.sum() == 1 and replay(study.store).mismatches == 0
+    study.enrol("ann", ended=False)
+    assert not study.agent.log().ended.any()
+
+
+def test_leaving_during_a_check_in_is_a_drop_out_too(rig):
+    study = rig(ASKING)
+    link = study.enrol()
+    study.at("09:00")
+    study.at("13:00")
+    study.web.post(link, data={"do": "withdraw"})
+    study.at("13:01")
+    assert [entry.ended for entry in study.entries()] == [False, True]

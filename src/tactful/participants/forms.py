@@ -63,7 +63,7 @@ def submit(scheduler: Scheduler, person: str, form: Form) -> str:
         participant, owner = progress.participant, progress.owner
         if doing == "withdraw":
             participant.contact = participant.notify = None
-            progress.change(PersonChange(ended=True))
+            progress.leave()
         elif doing == "join" and not is_admitted(protocol, participant):
             _agree(protocol, participant, form, scheduler.now())
             progress.change(_settings(protocol, participant, owner, form))

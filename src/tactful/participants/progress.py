@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from tactful.agent.clocks import moment_at
-from tactful.agent.enrolment import CONTROL, PersonChange
+from tactful.agent.enrolment import CONTROL, FINISHED, PersonChange
 from tactful.agent.inputs import fits
 from tactful.agent.ledger import Ledger
 from tactful.agent.records import Ask, Decision, Person
@@ -123,6 +123,16 @@ class Progress:
         """Their points may now fall at other times, so they are looked at again."""
         self._ledger.enrol(self.owner.id, change)
         self._next = 0.0
+
+    def leave(self) -> None:
+        """Before their end it is a drop-out, which the log must show: the nudges may have caused it."""
+        for point in self.points:
+            if point.decided is None and point.component in self._protocol.parts:
+                self._decide(point, point.due, available=False)
+        owner, (local, _) = self.owner, clock_minutes(self._local(self._now))
+        if owner.last_id and not owner.ended and owner.enrolment.outside_dates(local) != FINISHED:
+            self._ledger.record(owner.last_id, None, True)
+        self.change(PersonChange(ended=True))
 
     def answer(self, point: Point, value: Any) -> None:
         """To the question that the point waits for. None declines it."""

@@ -159,6 +159,7 @@ class Scheduler:
             everyone = [progress_of(one) for one in load_participants(connection, people)]
             coming = [progress.upcoming() for progress in everyone]
             ids = [due.id for own in coming for due in own if due.instant <= now]
+            ids += [progress.owner.last_id for progress in everyone]
             _load_entries(connection, ledger, ids + [point.id for own in points.values() for point in own])
             results = []
             for progress, own in zip(everyone, coming, strict=True):
