@@ -42,7 +42,7 @@ class Rig:
         while parcels := self.outbox.exchange():
             self.sent += parcels
             for parcel in parcels:
-                self.outbox.land(parcel.id, taken)
+                self.outbox.note_result(parcel.id, taken)
 
     def enrol(self, person="ann", **settings):
         link = self.staff.patch(f"/v1/people/{person}", json=settings).raise_for_status().json()["link"]

@@ -16,7 +16,7 @@ from tactful.core.arrays import Floats, Records
 from tactful.core.compiled import kernel
 from tactful.policy.asking import forbidding, is_closed, next_slot
 from tactful.policy.binding import bind, unbind
-from tactful.policy.compiled_tree import CompiledTree, decide_once, time_once
+from tactful.policy.compiled_tree import CompiledTree, decide_once, record_once, time_once
 from tactful.policy.components import joined, own_tree, with_leaves
 from tactful.policy.policy import Policy
 from tactful.policy.spec import Node, questions
@@ -25,7 +25,7 @@ from tactful.state import history
 from tactful.state.ageing import age_once, missed_points
 from tactful.state.compile_limits import compile_limits, forbidding_labels, limit_features, own_limits
 from tactful.state.features import Feature, Layout, context_feature
-from tactful.state.history import note_action, note_reward, note_time
+from tactful.state.history import note_action, note_time
 from tactful.state.limit_kernels import FORBIDDEN, REASONS
 from tactful.state.live_inputs import ContextWriter
 from tactful.study.labels import find_label, label_key
@@ -207,7 +207,7 @@ class Behaviour:
             reward *= self.terms.own(entry.context).worth or 1.0
         if bounds and not bounds[0] <= reward <= bounds[1]:
             reward = math.nan
-        _note_reward(row, entry.action != self.layout.rest, not entry.reason, reward, latest)
+        record_once(row, entry.action != self.layout.rest, not entry.reason, reward, latest)
 
     def note_event(self, row: Floats, entry: Entry, is_reward: bool, latest: bool) -> None:
         if is_reward:
@@ -245,11 +245,6 @@ def _note_decision(row: Floats, updates: Records, action: int, nudged: bool, loc
         row[history.LAST_NUDGE_DAY], row[history.NUDGES_THAT_DAY] = day, count
     if row[history.LAST_NUDGE_INSTANT] < last:
         row[history.LAST_NUDGE_INSTANT] = last
-
-
-@kernel
-def _note_reward(row: Floats, nudged: bool, available: bool, reward: float, latest: bool) -> None:
-    note_reward(row, nudged, available, reward, latest)
 
 
 def bind_terms(terms: Iterable[PosteriorTerm], layout: Layout) -> Records:

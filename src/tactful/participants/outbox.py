@@ -15,7 +15,7 @@ from sqlalchemy import Connection
 from tactful.agent.contacts import link_to
 from tactful.agent.ledger import Ledger
 from tactful.agent.storage import rows
-from tactful.agent.storage.participants import load_participants, marks
+from tactful.agent.storage.participants import load_participants
 from tactful.participants import courier
 from tactful.participants.progress import address_of, may_disturb
 from tactful.participants.records import Notice, NoticeState, load_notices, load_points
@@ -31,7 +31,7 @@ _GIVEN_UP_SECONDS = 600
 _logger = logging.getLogger("tactful")
 
 
-class Parcel(NamedTuple):
+class Outgoing(NamedTuple):
     id: str
     address: str
     title: str
@@ -41,8 +41,8 @@ class Parcel(NamedTuple):
 class Outbox:
     def __init__(self, scheduler: Scheduler) -> None:
         self._scheduler, self._store, self._protocol = scheduler, scheduler.store, scheduler.protocol
-        self._flying: dict[str, tuple[Notice, float]] = {}
-        self._landed: deque[tuple[str, NoticeState]] = deque()
+        self._in_flight: dict[str, tuple[Notice, float]] = {}
+        self._results: deque[tuple[str, NoticeState]] = deque()
         self.news = threading.Event()
 
     def keep_up(self, stopping: threading.Event) -> None:
@@ -51,7 +51,7 @@ class Outbox:
             command, pipe = [sys.executable, "-P", courier.__file__], subprocess.PIPE
             with suppress(OSError), subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True) as process:
                 self._feed(process, stopping)
-            self._landed.extend((id, "unknown") for id in self._flying)
+            self._results.extend((id, "unknown") for id in self._in_flight)
             stopping.wait(2)
 
     def _feed(self, process: "subprocess.Popen[str]", stopping: threading.Event) -> None:
@@ -61,61 +61,61 @@ class Outbox:
         def listen() -> None:
             with suppress(ValueError):
                 for id, taken in map(json.loads, answers):
-                    self.land(id, taken)
+                    self.note_result(id, taken)
 
         answers.readline()
         (listener := threading.Thread(target=listen, daemon=True)).start()
-        while process.poll() is None and time.monotonic() < give_up and (self._flying or not stopping.is_set()):
+        while process.poll() is None and time.monotonic() < give_up and (self._in_flight or not stopping.is_set()):
             self.news.wait(_SECONDS_BETWEEN_LOOKS)
             self.news.clear()
             give_up = min(give_up, time.monotonic() + 5) if stopping.is_set() else give_up
             try:
-                parcels = self.exchange(may_send=not stopping.is_set())
+                outgoing = self.exchange(may_send=not stopping.is_set())
             except Exception as error:  # The next look tries again.
                 _logger.warning("Notifications are held up (%s).", type(error).__name__)
                 stopping.wait(2)
                 continue
-            process.stdin.write("".join(json.dumps(parcel) + "\n" for parcel in parcels))
+            process.stdin.write("".join(json.dumps(one) + "\n" for one in outgoing))
             process.stdin.flush()
             time.sleep(0.01)  # Answers gather, and share a transaction.
         process.stdin.close()
         listener.join()
 
-    def land(self, id: str, taken: bool) -> None:
-        self._landed.append((id, "delivered" if taken else "failed"))
+    def note_result(self, id: str, taken: bool) -> None:
+        self._results.append((id, "delivered" if taken else "failed"))
         self.news.set()
 
-    def exchange(self, may_send: bool = True) -> list[Parcel]:
-        """Records what has landed, and claims what there is room to send."""
-        landed = [self._landed[place] for place in range(len(self._landed))]
-        states = {id: state for id, state in reversed(landed) if id in self._flying}
+    def exchange(self, may_send: bool = True) -> list[Outgoing]:
+        """Records the results that have come, and claims what there is room to send."""
+        results = [self._results[place] for place in range(len(self._results))]
+        states = {id: state for id, state in reversed(results) if id in self._in_flight}
         with self._store.reading() as connection:
             waiting = self._waiting(connection, states) if may_send else []
             overdue = self._scheduler.now() - self._scheduler.late - _GIVEN_UP_SECONDS / 60
             lost = load_notices(connection, "state = 'sending' AND made < ? LIMIT 500", [overdue])
-        states |= {one.id: "unknown" for one in lost if one.id not in self._flying}
-        notices = [*waiting, *(self._flying[id][0] for id in states if id in self._flying)]
-        parcels: list[Parcel] = []
+        states |= {one.id: "unknown" for one in lost if one.id not in self._in_flight}
+        notices = [*waiting, *(self._in_flight[id][0] for id in states if id in self._in_flight)]
+        outgoing: list[Outgoing] = []
         if notices or states:
             nudges = [one.point for one in notices if one.kind == "nudge"]
             people = {one.person for one in notices}
-            parcels = self._store.transact_with(
+            outgoing = self._store.transact_with(
                 nudges, people, lambda ledger, connection: self._settle(ledger, connection, notices, dict(states))
             )
-        for _ in landed:
-            self._flying.pop(self._landed.popleft()[0], None)
-        claimed = {parcel.id for parcel in parcels}
-        self._flying |= {one.id: (one, time.monotonic()) for one in waiting if one.id in claimed}
-        if len(waiting) > len(parcels):
+        for _ in results:
+            self._in_flight.pop(self._results.popleft()[0], None)
+        claimed = {one.id for one in outgoing}
+        self._in_flight |= {one.id: (one, time.monotonic()) for one in waiting if one.id in claimed}
+        if len(waiting) > len(outgoing):
             self.news.set()
-        return parcels
+        return outgoing
 
-    def _waiting(self, connection: Connection, landed: dict[str, NoticeState]) -> list[Notice]:
-        flying = [(one.channel, since) for id, (one, since) in self._flying.items() if id not in landed]
-        fresh = Counter(channel for channel, since in flying if time.monotonic() - since < _SLOW_SECONDS)
-        every, found = Counter(channel for channel, _ in flying), list[Notice]()
+    def _waiting(self, connection: Connection, results: dict[str, NoticeState]) -> list[Notice]:
+        in_flight = [(one.channel, since) for id, (one, since) in self._in_flight.items() if id not in results]
+        fresh = Counter(channel for channel, since in in_flight if time.monotonic() - since < _SLOW_SECONDS)
+        every, found = Counter(channel for channel, _ in in_flight), list[Notice]()
         for (channel,) in rows.run(connection, "SELECT DISTINCT channel FROM notices WHERE state = 'waiting'"):
-            spare = courier.MOST_AT_ONCE - len(flying) - len(found)
+            spare = courier.MOST_AT_ONCE - len(in_flight) - len(found)
             if (room := min(_AT_ONCE - fresh[channel], _AT_ONCE + _MOST_SLOW - every[channel], spare)) > 0:
                 found += load_notices(
                     connection, f"state = 'waiting' AND channel = ? ORDER BY made LIMIT {room}", [channel]
@@ -124,13 +124,15 @@ class Outbox:
 
     def _settle(
         self, ledger: Ledger, connection: Connection, notices: list[Notice], states: dict[str, NoticeState]
-    ) -> list[Parcel]:
-        protocol, now, parcels = self._protocol, self._scheduler.now(), []
+    ) -> list[Outgoing]:
+        protocol, now, outgoing = self._protocol, self._scheduler.now(), []
         # Another server may have claimed some since they were read, or their person may have been erased.
         ids = [one.id for one in notices if one.id not in states]
-        free = [one for one in load_notices(connection, f"id IN {marks(ids)}", ids) if one.state == "waiting"]
+        free = [one for one in load_notices(connection, f"id IN {rows.marks(ids)}", ids) if one.state == "waiting"]
         people = {one.person: one for one in load_participants(connection, {one.person for one in free})}
-        points = {one.id: one for one in load_points(connection, f"id IN {marks(free)}", [one.point for one in free])}
+        points = {
+            one.id: one for one in load_points(connection, f"id IN {rows.marks(free)}", [one.point for one in free])
+        }
         for notice in free:
             participant, point = people[notice.person], points[notice.point]
             address, part = address_of(protocol, participant), protocol.parts.get(point.component)
@@ -139,7 +141,7 @@ class Outbox:
             is_timely = is_wanted[notice.kind] and now <= since + self._scheduler.late
             if address and part and is_timely and may_disturb(protocol, part, ledger.people[notice.person], now):
                 body = f"{notice.text}\n{link_to(protocol.url, participant.link)}"
-                parcels.append(Parcel(notice.id, address, protocol.words["title"], body))
+                outgoing.append(Outgoing(notice.id, address, protocol.words["title"], body))
                 states[notice.id] = "sending"
             else:
                 states[notice.id] = "not sent"
@@ -153,4 +155,4 @@ class Outbox:
                 ledger.record(notice.point, None, False, state == "delivered")
         changes = [(state, id) for id, state in states.items()]
         rows.run(connection, "UPDATE notices SET state = ? WHERE id = ?", changes, many=True)
-        return parcels
+        return outgoing

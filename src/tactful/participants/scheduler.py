@@ -19,7 +19,7 @@ from tactful.agent.ledger import Ledger
 from tactful.agent.records import Unknown
 from tactful.agent.storage import rows, tables
 from tactful.agent.storage.database import DatabaseStore
-from tactful.agent.storage.participants import Participant, keep, load_participants, marks
+from tactful.agent.storage.participants import Participant, keep, load_participants
 from tactful.agent.store import Returned
 from tactful.core.errors import InputError
 from tactful.participants.progress import Moment, Progress, is_admitted, upcoming
@@ -43,7 +43,7 @@ class Scheduler:
         self.join_link = f"{protocol.url}/join/{self.join_code}"
         self._sensing = threading.RLock()
         if self.sensors.are_used:
-            self.sensors.rehearse()
+            self.sensors.warm_up()
         with store.writing() as (connection, _):
             rows.run(connection, "UPDATE participants SET wake = 0 WHERE plan <> ?", [protocol.digest])
         self._started = self.now()
@@ -135,7 +135,7 @@ class Scheduler:
                 instants = [due.instant for due in upcoming(self.protocol, one, owner, seed, now) if due.instant <= now]
                 for instant in {*instants, *[now] * at_present}:
                     found[one.person][instant] = self.sensors.context(connection, owner, instant)
-            waiting = f"person IN {marks(people)} AND wake IS NOT NULL AND senses_at <= ?"
+            waiting = f"person IN {rows.marks(people)} AND wake IS NOT NULL AND senses_at <= ?"
             closed = {point.person: point.due for point in load_points(connection, waiting, [*people, now])[::-1]}
         for person, since in closed.items():
             self._take_rewards(person, since)
@@ -148,7 +148,7 @@ class Scheduler:
 
         def move(ledger: Ledger, connection: Connection) -> list[Returned]:
             points: dict[str, list[Point]] = defaultdict(list)
-            for point in load_points(connection, f"person IN {marks(people)} AND wake IS NOT NULL", people):
+            for point in load_points(connection, f"person IN {rows.marks(people)} AND wake IS NOT NULL", people):
                 points[point.person].append(point)
 
             def progress_of(one: Participant) -> Progress:

@@ -83,7 +83,7 @@ class Sensors:
 
         return LiveWindows(self._protocol.study, self._context)
 
-    def rehearse(self) -> None:
+    def warm_up(self) -> None:
         """Loads the compiled code now, so that no point waits for it."""
         for stream in {window.stream for window in self._recipe.windows}:
             with suppress(InputError):

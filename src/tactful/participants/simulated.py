@@ -8,7 +8,7 @@ import threading
 from contextlib import suppress
 
 from tactful.agent.records import StoreUnavailable, Unknown
-from tactful.agent.storage.participants import marks
+from tactful.agent.storage.rows import marks
 from tactful.participants import forms
 from tactful.participants.records import load_points
 from tactful.participants.scheduler import Scheduler

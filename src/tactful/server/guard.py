@@ -8,8 +8,9 @@ import traceback
 from collections.abc import Callable
 from functools import cache
 from typing import Any, get_type_hints
+from urllib.parse import parse_qsl
 
-from fastapi import Response
+from fastapi import Request, Response
 from fastapi.responses import JSONResponse
 from fastapi.routing import APIRoute
 from pydantic import ValidationError
@@ -156,3 +157,8 @@ async def read_body(receive: Receive, limit: int) -> bytearray:
             raise TooLarge(f"The body is over {limit:,} bytes. Send less at a time.")
         if not message.get("more_body"):
             return body
+
+
+async def read_form(request: Request) -> dict[str, str]:
+    text = (await read_body(request.receive, MAX_BODY_BYTES)).decode(errors="replace")
+    return dict(parse_qsl(text, keep_blank_values=True))

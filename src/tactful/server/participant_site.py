@@ -5,7 +5,6 @@ import hmac
 import ipaddress
 import re
 from collections.abc import Callable
-from urllib.parse import parse_qsl
 
 from fastapi import Request, Response
 from fastapi.responses import HTMLResponse, JSONResponse, PlainTextResponse, RedirectResponse
@@ -19,7 +18,7 @@ from tactful.participants.pages import SAID, Pages, Visitor, content_policy
 from tactful.participants.scheduler import Scheduler
 from tactful.participants.sensors import Sync
 from tactful.participants.throttle import Throttle
-from tactful.server.guard import MAX_BODY_BYTES, MAX_UPLOAD_BYTES, Forbidden, Replies, read_body, secret_of
+from tactful.server.guard import MAX_UPLOAD_BYTES, Forbidden, Replies, read_body, read_form, secret_of
 from tactful.study.schema import explain
 
 _SECRET = re.compile("[0-9a-f]{32}")
@@ -161,11 +160,6 @@ class ParticipantSite:
         if sync.person not in (None, visitor.owner.id):
             raise Forbidden("This key is another person's. Leave person out.")
         return JSONResponse({"stored": await asyncio.to_thread(self._scheduler.sync, visitor.owner.id, sync)})
-
-
-async def read_form(request: Request) -> dict[str, str]:
-    text = (await read_body(request.receive, MAX_BODY_BYTES)).decode(errors="replace")
-    return dict(parse_qsl(text, keep_blank_values=True))
 
 
 def _client(request: Request) -> str:

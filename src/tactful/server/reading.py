@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 from typing import Annotated
-from urllib.parse import parse_qsl, urlencode
+from urllib.parse import urlencode
 
 from fastapi import FastAPI, Query, Request, Response
 from fastapi.responses import HTMLResponse, PlainTextResponse, RedirectResponse, StreamingResponse
@@ -23,7 +23,7 @@ from tactful.core.errors import InputError
 from tactful.server import jobs
 from tactful.server.background import Background
 from tactful.server.bodies import refusals
-from tactful.server.guard import MAX_BODY_BYTES, Forbidden, read_body
+from tactful.server.guard import Forbidden, read_form
 from tactful.server.metrics import Metrics
 
 _PAGE_POLICY = (
@@ -89,7 +89,7 @@ def add_pages(app: FastAPI, enrol: Enrol, background: Background, token: str, ha
 
     @app.post("/monitor", include_in_schema=False)
     async def press_button(request: Request) -> Response:
-        form = dict(parse_qsl((await read_body(request.receive, MAX_BODY_BYTES)).decode(errors="replace")))
+        form = await read_form(request)
         if not hmac.compare_digest(form.get("key", "").encode(), form_key.encode()):
             raise Forbidden("That form is not from the monitor, or the token has changed. Reload the page.")
         who, change = clean_name("person", form.get("pause", form.get("resume"))), PersonChange(paused="pause" in form)

@@ -44,7 +44,7 @@ def listen(host: str, port: int, token: str, read_token: str | None = None) -> s
     return listener
 
 
-def _rehearse(version: Version) -> None:
+def _warm_up(version: Version) -> None:
     """Load all the compiled code now, on a ledger that is thrown away, so that no request waits for it."""
     if version.terms.agent.learner == "thompson":
         actions = len(version.terms.actions)
@@ -63,7 +63,7 @@ def prepare_server(
     logger.addHandler(handler := logging.StreamHandler())
     handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
     logger.setLevel(logging.INFO)
-    _rehearse(store.behaviour().version)
+    _warm_up(store.behaviour().version)
     # An access log would hold the paths that name people.
     config = uvicorn.Config(
         create_app(store, token, read_token=read_token, scheduler=scheduler),

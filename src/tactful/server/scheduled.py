@@ -23,8 +23,8 @@ from tactful.participants.progress import Progress
 from tactful.participants.scheduler import Scheduler
 from tactful.participants.sensors import Sync, readings_csv
 from tactful.server.bodies import Body, refusals
-from tactful.server.guard import Forbidden
-from tactful.server.participant_site import ParticipantSite, read_form
+from tactful.server.guard import Forbidden, read_form
+from tactful.server.participant_site import ParticipantSite
 
 
 class SyncRequest(Sync):

@@ -10,7 +10,7 @@ from sqlalchemy import Connection, Table
 
 from tactful.agent.clocks import wall_minutes
 from tactful.agent.storage import tables
-from tactful.agent.storage.rows import run
+from tactful.agent.storage.rows import marks, run
 
 NEVER = 1e12
 
@@ -45,10 +45,6 @@ class Participant:
     reached: float | None = None
     """Their points have been made up to here. None until they start."""
     first_day: int | None = None
-
-
-def marks(values: Collection[object]) -> str:
-    return f"({','.join('?' * len(values)) or 'NULL'})"
 
 
 def load(connection: Connection, table: Table, condition: str, values: Sequence[Any]) -> Sequence[Any]:

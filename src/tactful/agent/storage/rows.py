@@ -28,20 +28,21 @@ _MANY_PEOPLE = 10
 _TOTALS = tables.days.c.keys()[1:]
 
 
-def _marks(values: Collection[object]) -> str:
-    return f"({','.join('?' * len(values))})"
+def marks(values: Collection[object]) -> str:
+    """A placeholder for each, in brackets."""
+    return f"({','.join('?' * len(values)) or 'NULL'})"
 
 
 _SELECT_ENTRIES = f"SELECT {', '.join(_ENTRY_COLUMNS)} FROM decisions"
 _TABLE_COLUMNS = ", ".join(f"CAST({n} AS INTEGER)" if n in ("ended", "delivered") else n for n in TABLE_FIELDS)
 _SELECT_PEOPLE = f"SELECT {', '.join(_PERSON_COLUMNS[:-1])} FROM people"
 _SELECT_COUNTS = f"SELECT {', '.join(Counts._fields)} FROM study"
-_ADD_ENTRY = f"INSERT INTO decisions ({', '.join(_DECISION_COLUMNS)}) VALUES {_marks(_DECISION_COLUMNS)}"
+_ADD_ENTRY = f"INSERT INTO decisions ({', '.join(_DECISION_COLUMNS)}) VALUES {marks(_DECISION_COLUMNS)}"
 _SET_OUTCOME = (
     "UPDATE decisions SET reward = ?, reward_event = ?, ended = ?, delivered = ?, corrections = ? WHERE id = ?"
 )
 _KEEP_PERSON = (
-    f"INSERT INTO people ({', '.join(_PERSON_COLUMNS)}) VALUES {_marks(_PERSON_COLUMNS)} "
+    f"INSERT INTO people ({', '.join(_PERSON_COLUMNS)}) VALUES {marks(_PERSON_COLUMNS)} "
     f"ON CONFLICT (id) DO UPDATE SET {', '.join(f'{name} = EXCLUDED.{name}' for name in _PERSON_COLUMNS[1:-1])}"
 )
 _SET_PROGRESS = f"UPDATE people SET {', '.join(f'{name} = ?' for name in _PROGRESS)} WHERE id = ?"
@@ -103,12 +104,12 @@ def whose(
         among = [block for (block,) in run(connection, f"SELECT DISTINCT block FROM decisions WHERE {during}", times)]
     # The sum keeps the planner from the index by time, which would lead it through everyone's rows.
     tests = [test.replace("instant", "instant + 0") for test in bounds]
-    tests += [f"person IN {_marks(people)}", f"block IN ({','.join(map(str, among or [-1]))})"]
+    tests += [f"person IN {marks(people)}", f"block IN ({','.join(map(str, among or [-1]))})"]
     return " AND ".join(tests), [*times, *people]
 
 
 def load_entries(connection: Connection, ids: Collection[str]) -> list[Entry]:
-    return _entries(connection, f"id IN {_marks(ids)}", tuple(ids)) if ids else []
+    return _entries(connection, f"id IN {marks(ids)}", tuple(ids)) if ids else []
 
 
 def load_histories(connection: Connection, people: Collection[str]) -> list[Entry]:
@@ -137,7 +138,7 @@ def _entries(connection: Connection, condition: str, values: Sequence[Any]) -> l
 def load_people(connection: Connection, ids: Collection[str] | None = None) -> list[Person]:
     if ids is None:
         return list(map(_person, run(connection, _SELECT_PEOPLE)))
-    return list(map(_person, run(connection, f"{_SELECT_PEOPLE} WHERE id IN {_marks(ids)}", tuple(ids)))) if ids else []
+    return list(map(_person, run(connection, f"{_SELECT_PEOPLE} WHERE id IN {marks(ids)}", tuple(ids)))) if ids else []
 
 
 def _person(row: Sequence[Any]) -> Person:

@@ -56,8 +56,8 @@ class ErasureRecord:
         """Of people who have no row: those paused or the like before a restore took it away, and those erased."""
         if not rows.run(connection, "SELECT 1 FROM withdrawals LIMIT 1"):
             return [], []
-        named, marks = {self.digest(id): id for id in ids}, ",".join("?" * len(ids))
-        query = f"SELECT person, erased, paused, excluded, ended FROM withdrawals WHERE person IN ({marks})"
+        named = {self.digest(id): id for id in ids}
+        query = f"SELECT person, erased, paused, excluded, ended FROM withdrawals WHERE person IN {rows.marks(named)}"
         latest = {named[key]: flags for key, *flags in rows.run(connection, f"{query} ORDER BY time", list(named))}
         withdrawn = [
             Person(id, paused=bool(paused), excluded=bool(excluded), ended=bool(ended))

@@ -102,7 +102,7 @@ def train(
         [np.select([results == side, results == DRAWN, results == OPEN], [1, draw, 0.5]) for side in (0, 1)]
     )
     entries = game().representatives if symmetry else np.arange(len(results), dtype=np.int16)
-    move_table, tally = _arena(entries, opponent), np.zeros(OPEN, dtype=np.int64)
+    move_table, tally = _move_table(entries, opponent), np.zeros(OPEN, dtype=np.int64)
     for first in range(0, games, _GAMES_A_CALL):
         shares = np.arange(first, min(first + _GAMES_A_CALL, games)) / max(games - 1, 1)
         step_sizes, epsilons = (start + shares * (end - start) for start, end in rates)
@@ -117,20 +117,20 @@ def _ends(name: str, rate: Any) -> tuple[float, float]:
     return checked_number(name, start, 0, 1), checked_number(name, end, 0, 1)
 
 
-def _arena(entries: Ints, opponent: Opponent | None) -> MoveTable:
+def _move_table(entries: Ints, opponent: Opponent | None) -> MoveTable:
     taken = game().after == ILLEGAL
     order = np.argsort(taken, axis=1, kind="stable")
-    after, ladder = np.take_along_axis(game().after, order, axis=1), np.zeros((0, 9))
+    after, cumulative = np.take_along_axis(game().after, order, axis=1), np.zeros((0, 9))
     if opponent is not None:
         if not callable(opponent):
             raise InputError(f"opponent is {opponent!r}; use a function of the board, or rl.tictactoe.imperfect(0.2).")
         chances = np.ones(taken.shape)
         for position in np.flatnonzero(game().results == OPEN).tolist():
             chances[position] = _chances(opponent, position)
-        ladder = np.take_along_axis(chances, order, axis=1).cumsum(axis=1)
-        ladder = ladder / ladder[:, -1:]
+        cumulative = np.take_along_axis(chances, order, axis=1).cumsum(axis=1)
+        cumulative = cumulative / cumulative[:, -1:]
     return MoveTable(
-        (~taken).sum(axis=1).astype(np.int8), after, entries[after], game().results.astype(np.int8), ladder
+        (~taken).sum(axis=1).astype(np.int8), after, entries[after], game().results.astype(np.int8), cumulative
     )
 
 
