@@ -77,3 +77,19 @@ def test_day_one_is_the_start(prepare):
         assert prepare(decisions, {"time": days, "x": [5, 7]}, stream, today).table["reward"].to_list() == [5, 7]
     with pytest.raises(InputError, match="bare numbers"):
         prepare(decisions, {"time": ["Day 0", "Day 1"], "x": [5, 7]}, stream, today)
+
+
+@pytest.mark.parametrize(("zone", "ahead"), [("UTC", 0), ("Europe/Berlin", 7200)])
+def test_a_day_that_ends_in_seconds_since_1970_lasts_one_day(prepare, zone, ahead):
+    midnights = [1_809_043_200 - ahead + 86_400 * day for day in range(5)]  # From 30 April 2027.
+    readings = {"time": midnights[:-1], "until": midnights[1:], "x": [100, 200, 400, 800]}
+    table = prepare(DAYS, readings, {"end": "until"}, TODAY, zone=zone, before=LAST).table
+    assert table["before", "reward"].rows() == [(100, 200), (200, 400)]
+
+
+def test_an_end_date_includes_its_day_unless_the_next_reading_starts_on_it(prepare):
+    dates = ["2027-04-30", *DAYS["time"], "2027-05-03", "2027-05-04"]
+    readings = {"time": dates[:-1], "until": dates[:-1], "x": [100, 200, 400, 800]}
+    assert prepare(DAYS, readings, {"end": "until"}, TODAY).table["reward"].to_list() == [200, 400]
+    with pytest.raises(InputError, match='lasts = "1d"'):
+        prepare(DAYS, readings | {"until": dates[1:]}, {"end": "until"}, TODAY)

@@ -230,15 +230,23 @@ class Gathered:
         if not stream.since and stamping.holds_only_clocks(table, stream.end):
             end = self._ends(table, stamping.ends_after(table, stream.end, starts))
         else:
-            end = self._ends(table, self._times(table, stream.end, None, ""))
+            end = self._ends(table, self._times(table, stream.end, None, ""), start)
         table.refuse(end < start, stream.end, ", which is before the reading's start. Correct it, or delete the row.")
         return {"start": start, "length": np.where(end > start, end - start, DAY if self.dates else 1)}
 
-    def _ends(self, table: Table, ends: Times) -> Ints:
+    def _ends(self, table: Table, ends: Times, start: Ints | None = None) -> Ints:
         """A bare date includes its day, where midnight on that date does not."""
         name = parts_of(table, str(self.stream.end))[-1]
-        end, is_bare = self._stamps(ends, table, name), ":" not in str(table.column(name)[0]) and not self.stream.since
-        return end + DAY * (is_bare and not (end % DAY).any())
+        end = self._stamps(ends, table, name)
+        if ends.zoned or self.stream.since or ":" in str(table.column(name)[0]) or (end % DAY).any():
+            return end
+        if start is not None and not self.stream.overlap and _run_on(start, end):
+            raise InputError(
+                f"{table.source}: most rows start on the date in {quoted(name)} of the row before, so that date would "
+                f"count in both. Under [prepare.streams.{self.name}], replace end with how long each reading lasts, as "
+                'in lasts = "1d"; or write the ends with their time, as in 2027-01-31 00:00.'
+            )
+        return end + DAY
 
     def _times(self, table: Table, name: str, time_of_day: str | None, path: str) -> Times:
         if self.stream.since:
@@ -276,6 +284,12 @@ class Gathered:
         if clock is None and not own_offsets:
             raise zone_needed(table.source, "to match it with the decisions")
         return as_numbers(stamps.local if clock is None else clock)
+
+
+def _run_on(start: Ints, end: Ints) -> bool:
+    """Whether most spans end where a neighbour in the file starts."""
+    meets = (end[:-1] == start[1:]) | (end[1:] == start[:-1])
+    return bool(np.count_nonzero(meets & (end > start)[1:] & (end > start)[:-1]) > max(1, len(meets) / 2))
 
 
 def _period(decisions: Decisions, windows: list[Window]) -> tuple[int, int]:
