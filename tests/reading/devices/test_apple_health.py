@@ -127,3 +127,17 @@ def test_malformed_records_are_recovered_wherever_the_pieces_are_cut(prepare, ex
         monkeypatch.setattr(apple_records, "_PIECE_BYTES", size)
         monkeypatch.setattr(apple_records, "_LONGEST_TAG", 400)
         assert prepare(NOON, path, STEPS, HOUR).table["reward"][0] == 54_321
+
+
+def test_peoples_exports_must_share_a_unit(prepare, export, tmp_path):
+    def prepared(kind, *units):
+        for who, unit in zip(("ann", "bob"), units, strict=True):
+            walk = record("12:10", "12:20", 2, kind=f"QuantityTypeIdentifier{kind}", more=f'unit="{unit}"')
+            export(walk).replace(tmp_path / f"{who}.xml")
+        return prepare(
+            {"who": ["ann", "bob"], "time": NOON["time"] * 2}, tmp_path / "{person}.xml", {"type": kind}, HOUR
+        )
+
+    assert prepared("ActiveEnergyBurned", "Cal", "kcal").table["reward"].to_list() == [2, 2]
+    with pytest.raises(InputError, match='"km" and in "mi"'):
+        prepared("DistanceWalkingRunning", "km", "mi")

@@ -28,6 +28,7 @@ _GRADES = {"NotPresent": 0, "None": 0, "Mild": 1, "Light": 1, "Moderate": 2, "Me
 _GRADES |= {"Present": 1, "Unspecified": 1}
 _GRADED = re.compile(r"HKCategoryValue(?:Severity|Presence|MenstrualFlow|VaginalBleeding)(\w+)")
 _SHORT_NAMES = {"stepcount": "steps", _SLEEP: "sleep", "heartratevariabilitysdnn": "hrv"}
+_SAME_UNITS = {"Cal": "kcal"}
 _ZONE = re.compile(rb'key="HKTimeZone" value="([\w/+-]+)"')
 
 
@@ -72,7 +73,7 @@ class _Scan:
         key, start, end = _key(kind), self._instants(rows["start"]), self._instants(rows["end"])
         if (end < start).any():
             raise self._fault(kind, rows.filter(end < start), "ends before it starts")
-        self.units[key].update(rows["unit"].unique().drop_nulls())
+        self.units[key].update(_SAME_UNITS.get(unit, unit) for unit in rows["unit"].unique().drop_nulls())
         # People rename their devices, so the model counts too.
         names, codes = distinct_cells(rows["source"] + (" (" + rows["model"] + ")").fill_null(""))
         places = np.array([self.sources.setdefault(html.unescape(name), len(self.sources)) for name in names], np.int32)
@@ -172,7 +173,14 @@ class _AppleHealth(Device):
                 table = Table(scan.source, ("sourceName",), {0: sources[frame["source"]]}, np.arange(1, len(frame) + 1))
                 start = frame["start"].cast(pl.Datetime("us"))
                 lengths, values = frame["length"].to_numpy(), frame["value"].to_numpy()
-                yield Batch(table, Times(start, start, True), lengths, values, source="sourceName")
+                yield Batch(
+                    table,
+                    Times(start, start, True),
+                    lengths,
+                    values,
+                    source="sourceName",
+                    unit=min(units, default=None),
+                )
 
     def why_absent(self, export: Export, kind: str) -> str | None:
         scan = self._scan(export)

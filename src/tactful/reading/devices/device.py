@@ -49,6 +49,8 @@ class Batch(NamedTuple):
     dates: bool = False
     own_offsets: bool = False
     """Whether the offsets are those of the person's own clock, even where they are 0."""
+    unit: str | None = None
+    """Of the values, where each export has its own."""
 
 
 class ZoneClues(NamedTuple):

@@ -66,6 +66,7 @@ class Gathered:
         self.period = _period(decisions, windows)
         """The times between which readings can matter."""
         self.counts_steps = names_steps(name, stream)
+        self._unit: str | None = None
         self._has_ids = study.person is not None
         self._strangers: set[str] = set()
         self.parts: dict[str, NDArray[Any]] = {}
@@ -122,6 +123,12 @@ class Gathered:
 
     def add_batch(self, batch: Batch, owner: str | None) -> None:
         """A device's readings, whose reader has made sense of their times and values."""
+        self._unit = self._unit or batch.unit
+        if batch.unit not in (None, self._unit):
+            raise InputError(
+                f'The exports of the stream "{self.name}" give it in {quoted(self._unit)} and in {quoted(batch.unit)}. '
+                "Choose one unit in the app and export again, or prepare each unit's people apart and convert one log."
+            )
         self.dates = (self.dates or not self._clock_chosen) and batch.dates
         start = self._on_the_clock(batch.start, batch.table, "a time", batch.dates, batch.own_offsets)
         table, parts = batch.table, {"start": start, "length": batch.lengths, "value": batch.values}
