@@ -12,20 +12,19 @@ from tactful.reading.columns import read_clock
 from tactful.reading.devices.catalogue import DEVICES
 from tactful.reading.devices.exports import Export, Member
 from tactful.reading.proposing import guessing
-from tactful.reading.proposing.guessing import attempt, says
+from tactful.reading.proposing.guessing import attempt
 from tactful.reading.streams.decisions import Decisions
+from tactful.reading.streams.loading import holds_values
 from tactful.reading.tables import stamping
 from tactful.reading.tables.categories import id_key
-from tactful.reading.tables.numbers import numbers
 from tactful.reading.tables.opening import read_batches
-from tactful.reading.tables.table import Table, name_key
+from tactful.reading.tables.table import Table, name_key, says
 from tactful.reading.tables.times import every_time, holds_numbers
 from tactful.study.study import Study
 
 _TABLES = r".*\.(csv|tsv|txt|xlsx|xls|ods|parquet|json|jsonl|ndjson|sav|dta)(\.gz)?"
 _END = r"^(end|until|stop|to|finish)\b|\bend$"
 _UNNAMED = r"^(value|val|reading|measurement|amount|count|level|score|x|y)$"
-_NO_READING = r"\b(id|index|unnamed|duration)\b"
 _MOST_TABLES = 100
 _ROWS_LOOKED_AT = 2000
 Keys = dict[str, Any]
@@ -104,15 +103,10 @@ def _streams_of(table: Table, study: Study, decisions: Decisions, is_named: bool
         keys["person"] = person
     elif not is_named and len(decisions.people) > 1:
         keys["shared"] = True
-    values = [name for name in names if not says(_NO_READING, name) and _holds_readings(table, name)]
+    values = [name for name in names if holds_values(table, name)]
     yield from ((value, keys | {"value": value}) for value in values)
     if not values:
         yield None, keys
-
-
-def _holds_readings(table: Table, name: str) -> bool:
-    values = attempt(numbers, table, name)
-    return stamping.is_packed(table, name) or (values is not None and not np.isnan(values).all())
 
 
 def _time_keys(table: Table, names: list[str], person: str | None) -> Keys:

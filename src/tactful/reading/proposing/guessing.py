@@ -1,6 +1,5 @@
 """Which column plays which role, judged by its name and by whether its values could."""
 
-import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -13,7 +12,7 @@ from tactful.core.errors import InputError
 from tactful.reading.columns import merge_flags, read_clock
 from tactful.reading.tables.categories import Coded, identities, labels
 from tactful.reading.tables.numbers import flags, numbers
-from tactful.reading.tables.table import Table, name_key
+from tactful.reading.tables.table import Table, name_key, says
 from tactful.reading.tables.times import holds_numbers
 from tactful.study.capacity import MAX_ACTIONS
 
@@ -54,11 +53,6 @@ BEFORE = r"\b(pre|prev|previous|prior|before|last|lag|lagged|past|yesterday|base
 _LESSER = r"\b(secondary|distal|exploratory)\b"
 _REWARD = (r"\breward\b|\b(primary|proximal) (outcome|endpoint)\b", r"\boutcome\b|^[yr]$", AFTER)
 _PERHAPS_REWARD = r"\b(click|clicked|response|success|score|rating|converted)\b"
-
-
-def says(pattern: str, name: str) -> bool:
-    words = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+", name)
-    return re.search(pattern, " ".join(words).lower()) is not None
 
 
 def attempt(read: Callable[..., Outcome], *arguments: object) -> Outcome | None:

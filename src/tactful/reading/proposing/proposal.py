@@ -17,13 +17,13 @@ from tactful.reading.checks.ties import Sign, reveals_action
 from tactful.reading.columns import read_clock, read_context
 from tactful.reading.logs import log_of
 from tactful.reading.proposing import guessing
-from tactful.reading.proposing.guessing import action_labels, attempt, says
+from tactful.reading.proposing.guessing import action_labels, attempt
 from tactful.reading.proposing.recipes import RecipeProposal, RecipeRequest, propose_recipe
 from tactful.reading.tables.categories import labels
 from tactful.reading.tables.layout import filled_rows
 from tactful.reading.tables.numbers import numbers
 from tactful.reading.tables.opening import read_table
-from tactful.reading.tables.table import Table, listed, name_key, quoted
+from tactful.reading.tables.table import Table, listed, name_key, quoted, says
 from tactful.reading.tables.time_parts import parts_of
 from tactful.state.history import MINUTES_A_DAY
 from tactful.study.capacity import MAX_CONTEXT

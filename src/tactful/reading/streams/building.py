@@ -21,11 +21,11 @@ from tactful.reading.streams import kernels, windows
 from tactful.reading.streams.columns import StreamWindows, WindowColumn
 from tactful.reading.streams.decisions import Decisions, passed_on, read_decisions, role_columns
 from tactful.reading.streams.gathering import Gathered
-from tactful.reading.streams.loading import OpenExports, Sources, load
+from tactful.reading.streams.loading import OpenExports, Sources, holds_only_events, load
 from tactful.reading.streams.locating import find_files
 from tactful.reading.streams.ordering import put_in_order
 from tactful.reading.streams.readings import Readings
-from tactful.reading.streams.rewards import usual_reward
+from tactful.reading.streams.rewards import refuse_nights_by_date, usual_reward
 from tactful.reading.tables.layout import filled_rows
 from tactful.reading.tables.opening import read_batches
 from tactful.reading.tables.table import listed, name_key, quoted
@@ -71,7 +71,7 @@ def build(
     with options_as_keys("at the top of the study file"):
         decisions = read_decisions(source, study, recipe, findings.notes)
         columns = passed_on(decisions, study, findings.notes)
-    recipe = _with_named_reward(written, recipe, decisions, findings.notes)
+    recipe = _with_named_reward(written, decisions, folder, given, findings.notes)
     sources = _stream_sources(recipe, folder, given)
     calendar = {
         name: values for name, values in decisions.calendar().items() if _is_free(name, decisions, study, recipe)
@@ -84,6 +84,8 @@ def build(
     with OpenExports(recipe) as exports:
         for done, (name, files) in enumerate(sources.items(), 1):
             readings = read_stream(Gathered(name, study, recipe, decisions), files, exports, findings.notes)
+            if recipe.reward and recipe.reward.stream == name and not written.recipe.reward:
+                refuse_nights_by_date(name, recipe.streams[name], readings)
             findings.inputs += [source for source, _ in files if isinstance(source, Path)]
             findings.readings[name] = len(readings.starts)
             made |= _columns(name, readings, study, recipe, decisions, findings)
@@ -97,12 +99,19 @@ def build(
     return pl.DataFrame(columns | calendar | made), findings
 
 
-def _with_named_reward(study: Study, recipe: Recipe, decisions: Decisions, notes: list[str]) -> Recipe:
+def _with_named_reward(
+    study: Study, decisions: Decisions, folder: Path, given: Mapping[str, Any], notes: list[str]
+) -> Recipe:
     """A reward that names a stream, and no column or window, is that stream's usual summary."""
+    recipe = study.recipe
     name = recipe.stream_named(study.reward)
     if recipe.reward or name is None or decisions.table.has(str(study.reward)):
         return recipe
-    window = usual_reward(name, recipe.streams[name], decisions)
+    stream, are_events = recipe.streams[name], False
+    if stream.time and not (stream.type or stream.value or stream.scores):
+        with options_as_keys(f"under [prepare.streams.{name}]"):
+            are_events = holds_only_events(stream, _sources_of(name, recipe, folder, given)[0][0], study.person)
+    window = usual_reward(name, stream, decisions, are_events)
     span = "that day" if window.window == SAME_DAY else f"the {window.window} after the decision"
     notes.append(f'The reward is the {window.summary} of "{name}" over {span}. [prepare.reward] can give another.')
     return recipe.model_copy(update={"reward": window})
@@ -122,17 +131,18 @@ def _stream_sources(recipe: Recipe, folder: Path, given: Mapping[str, Any]) -> d
         raise InputError(
             f"The recipe has no stream {listed(sorted(unknown))}. It has {listed(recipe.streams) or 'none'}."
         )
-    sources: dict[str, Sources] = {}
-    for name in dict.fromkeys(window.stream for window in recipe.windows):
-        if isinstance(given.get(name), str | os.PathLike):
-            sources[name] = list(find_files([str(given[name])], Path()).items())
-        elif name in given:
-            sources[name] = [(given[name], None)]
-        elif recipe.streams[name].file:
-            sources[name] = list(find_files(recipe.streams[name].file, folder).items())
-        else:
-            raise InputError(f'Name the stream\'s file under [prepare.streams.{name}], as in file = "{name}.csv".')
-    return sources
+    names = dict.fromkeys(window.stream for window in recipe.windows)
+    return {name: _sources_of(name, recipe, folder, given) for name in names}
+
+
+def _sources_of(name: str, recipe: Recipe, folder: Path, given: Mapping[str, Any]) -> Sources:
+    if isinstance(given.get(name), str | os.PathLike):
+        return list(find_files([str(given[name])], Path()).items())
+    if name in given:
+        return [(given[name], None)]
+    if not recipe.streams[name].file:
+        raise InputError(f'Name the stream\'s file under [prepare.streams.{name}], as in file = "{name}.csv".')
+    return list(find_files(recipe.streams[name].file, folder).items())
 
 
 @contextmanager

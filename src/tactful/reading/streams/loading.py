@@ -6,16 +6,22 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from tactful.core.errors import InputError
 from tactful.reading.devices.catalogue import absent_type, device_of, with_known_quirks
-from tactful.reading.devices.exports import Export
+from tactful.reading.devices.exports import Export, Member
 from tactful.reading.streams.gathering import Gathered
 from tactful.reading.streams.locating import matching
 from tactful.reading.streams.plain_text import PlainSplitter
+from tactful.reading.tables.numbers import numbers
 from tactful.reading.tables.opening import likely_rows, read_batches
-from tactful.reading.tables.table import Table
-from tactful.study.recipe import Recipe
+from tactful.reading.tables.stamping import is_packed
+from tactful.reading.tables.table import Table, name_key, says
+from tactful.study.recipe import Recipe, Stream
+from tactful.study.study import split_names
 
+_NO_VALUE = r"\b(id|index|unnamed|duration)\b"
 Sources = list[tuple[Any, str | None]]
 """Paths or a frame, each with the person that its path names."""
 
@@ -73,12 +79,36 @@ def _load_export(gathered: Gathered, export: Export, owner: str | None, alone: b
 
 
 def _load_inside(gathered: Gathered, export: Export, owner: str | None) -> None:
+    for member, named in _inside(export, gathered.stream):
+        with member.on_disk() as file:
+            _load_table(gathered, file, named or owner, member.path)
+
+
+def _inside(export: Export, stream: Stream) -> list[tuple[Member, str | None]]:
     members = {member.path: member for member in export.members}
-    if not (found := matching(str(gathered.stream.inside), members)):
-        raise InputError(f'No file in {export.path.name} matches "{gathered.stream.inside}". Check inside.')
-    for path, named in found.items():
-        with members[path].on_disk() as file:
-            _load_table(gathered, file, named or owner, path)
+    if not (found := matching(str(stream.inside), members)):
+        raise InputError(f'No file in {export.path.name} matches "{stream.inside}". Check inside.')
+    return [(members[path], named) for path, named in found.items()]
+
+
+def holds_values(table: Table, name: str) -> bool:
+    """Whether a column could be a stream's values."""
+    try:
+        return not says(_NO_VALUE, name) and (is_packed(table, name) or not np.isnan(numbers(table, name)).all())
+    except InputError:
+        return False
+
+
+def holds_only_events(stream: Stream, source: Any, person: str | None) -> bool:
+    """Whether a stream's table has no numbers but those that say who and when."""
+    with ExitStack() as stack:
+        if stream.inside and isinstance(source, Path):
+            (member, _), *_ = _inside(stack.enter_context(Export(source)), stream)
+            source = stack.enter_context(member.on_disk())
+        table = next(read_batches(source, sheet=stream.sheet, decimal=stream.decimal, date_order=stream.date_order))
+    roles = (stream.person or person, stream.time, stream.time_of_day, stream.end, stream.since, stream.source)
+    taken = {name_key(name) for name in (*roles, *split_names(stream.time or ""), *stream.where) if name}
+    return not any(holds_values(table, name) for name in table.names if name and name_key(name) not in taken)
 
 
 def _load_table(gathered: Gathered, source: Any, owner: str | None, path: str) -> None:

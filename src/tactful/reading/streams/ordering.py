@@ -13,7 +13,7 @@ from tactful.reading.streams import kernels, overlaps
 from tactful.reading.streams.gathering import Gathered
 from tactful.reading.streams.readings import Readings, in_time
 from tactful.reading.streams.spacing import in_words, regular_step, step_of_file
-from tactful.study.recipe import DAY, HOUR, microseconds
+from tactful.study.recipe import DAY, HOUR, Stream, microseconds
 
 _MOST_AT_MIDNIGHT = 0.01
 _SLEEP = re.compile(r"sleep(?![iy])|in[ _]?bed|bed[ _]?time", re.IGNORECASE)
@@ -90,13 +90,17 @@ def _as_readings(gathered: Gathered, offsets: Ints, parts: dict[str, NDArray[Any
     return replace(readings, quantity=replace(readings.quantity, nights=nights and not readings.dates))
 
 
+def names_sleep(name: str, stream: Stream) -> bool:
+    files = [path.rpartition("/")[2] for path in stream.file]
+    return any(_SLEEP.search(word or "") for word in (name, stream.value, stream.time, stream.end, *files))
+
+
 def _are_nights(readings: Readings, gathered: Gathered) -> bool:
     """Readings that last a while and are named for sleep, or of which the first run through the small hours."""
     if np.max(readings.lengths) == 1:
         return False
     stream, decisions = gathered.stream, gathered.decisions
-    files = [path.rpartition("/")[2] for path in stream.file]
-    if any(_SLEEP.search(name or "") for name in (gathered.name, stream.value, stream.time, stream.end, *files)):
+    if names_sleep(gathered.name, stream):
         return True
     if not stream.end:
         return False

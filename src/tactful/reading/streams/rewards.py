@@ -4,8 +4,11 @@ from typing import Literal
 
 import numpy as np
 
+from tactful.core.errors import InputError
 from tactful.reading.devices.catalogue import quantity_of
 from tactful.reading.streams.decisions import Decisions
+from tactful.reading.streams.ordering import names_sleep
+from tactful.reading.streams.readings import Readings
 from tactful.study.recipe import DAY, SAME_DAY, Stream, Window, names_a_count, names_steps
 
 
@@ -15,10 +18,20 @@ def usual_summary(name: str, stream: Stream) -> Literal["sum", "mean"]:
     return "sum" if names_steps(name, stream) or names_a_count(name, stream) else "mean"
 
 
-def usual_reward(name: str, stream: Stream, decisions: Decisions) -> Window:
+def usual_reward(name: str, stream: Stream, decisions: Decisions, are_events: bool) -> Window:
     """Over the rest of the day where there is about one decision a day, and otherwise over the next hour."""
     days = len(np.unique(decisions.person + 1j * (decisions.clock(instants=decisions.local is None) // DAY)))
     is_daily = quantity_of(stream).nights or decisions.dates or len(decisions.person) < 1.5 * days
-    are_events = stream.time and not (stream.type or stream.value or stream.scores)
     summary = "count" if are_events else usual_summary(name, stream)
     return Window.model_validate({"stream": name, "summary": summary, "window": SAME_DAY if is_daily else "1h"})
+
+
+def refuse_nights_by_date(name: str, stream: Stream, readings: Readings) -> None:
+    """A date's sleep is usually the night that ended on it, which came before that date's decision."""
+    if readings.dates and not stream.type and (names_sleep(name, stream) if stream.nights is None else stream.nights):
+        keys = f'stream = "{name}", summary = "mean"'
+        raise InputError(
+            f'The stream "{name}" has sleep by the date, which may be the night before a decision or the night after. '
+            f'If its dates are those of waking, write reward = {{ {keys}, window = "1d", gap = "1d" }} under '
+            f'[prepare]. If they are those of the evening, write reward = {{ {keys}, window = "{SAME_DAY}" }}.'
+        )

@@ -1,6 +1,7 @@
 """A table whose cells can be traced to the user's rows and columns."""
 
 import difflib
+import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -42,6 +43,12 @@ class ValueLabels(NamedTuple):
 @lru_cache(maxsize=4096)
 def name_key(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).strip(PADDING).casefold().split())
+
+
+def says(pattern: str, name: str) -> bool:
+    """Whether a name's words, in lower case and joined by spaces, hold the pattern."""
+    words = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+", name)
+    return re.search(pattern, " ".join(words).lower()) is not None
 
 
 def wanted_places(names: Sequence[str], wanted: Iterable[str]) -> list[int]:
