@@ -1,11 +1,10 @@
 """`tactful.effect`: what each action did to the reward that followed it, or to a later outcome."""
 
-import json
 from pathlib import Path
 from typing import Any
 
 from tactful.core.errors import InputError
-from tactful.core.files import write_files
+from tactful.core.files import json_text, write_files
 from tactful.effects.excursion import Curve
 from tactful.effects.request import EffectRequest, Names, Places, effect_request
 from tactful.report.effect_words import EffectWords
@@ -59,7 +58,7 @@ class EffectResult:
         """Writes effect.html and effect.json."""
         from tactful.report.effect_page import effect_page
 
-        text = json.dumps(self.summary(), indent=2, ensure_ascii=False, allow_nan=False) + "\n"
+        text = json_text(self.summary())
         write_files({Path(folder, "effect.json"): text, Path(folder, "effect.html"): effect_page(self._words)})
 
     def __repr__(self) -> str:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from tactful.api.findings import Findings
 from tactful.core.errors import InputError
-from tactful.core.files import write_files
+from tactful.core.files import json_text, write_files
 from tactful.report.sentences import describe, is_learned
 
 if TYPE_CHECKING:
@@ -40,8 +40,7 @@ class Result(Findings):
         write_files(
             {
                 Path(folder, "policy.json"): self.policy.to_json(),
-                Path(folder, "summary.json"): json.dumps(self.summary(), indent=2, ensure_ascii=False, allow_nan=False)
-                + "\n",
+                Path(folder, "summary.json"): json_text(self.summary()),
                 Path(folder, "report.html"): report_page(self._report_data),
             }
         )

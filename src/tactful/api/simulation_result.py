@@ -1,6 +1,5 @@
 """What `tactful.simulate` returns."""
 
-import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -8,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tactful.api.analyses import Effect
-from tactful.core.files import write_files
+from tactful.core.files import json_text, write_files
 from tactful.policy.spec import Leaf
 from tactful.report.simulation_words import figures_table, headline, notes
 from tactful.report.text import aligned
@@ -131,7 +130,7 @@ class Simulation:
             for own in self._outcomes
         ]
         page = simulation_page(summary, regrets, self._realism and self._realism.held_out)
-        text = json.dumps(summary, indent=2, ensure_ascii=False, allow_nan=False) + "\n"
+        text = json_text(summary)
         write_files({Path(folder, "simulation.json"): text, Path(folder, "simulation.html"): page})
 
     def __repr__(self) -> str:

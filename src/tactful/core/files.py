@@ -1,8 +1,13 @@
 """Writing files so that a failure leaves the earlier ones as they were."""
 
+import json
 import uuid
 from collections.abc import Mapping
 from pathlib import Path
+
+
+def json_text(content: object) -> str:
+    return json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False) + "\n"
 
 
 def write_files(contents: Mapping[Path, str | bytes]) -> None:

@@ -2,6 +2,7 @@
 
 from tactful.effects.distal import FOLDS
 from tactful.report.effect_words import EffectWords
+from tactful.report.text import and_list
 from tactful.study.clusters import uses_blocks
 
 _PAPERS = {
@@ -31,7 +32,7 @@ def methods(words: EffectWords) -> tuple[str, list[str]]:
 def _estimand(words: EffectWords) -> str:
     request, effects = words.request, words.effects
     reference, *nudges = (f'"{action}"' for action in effects.actions)
-    what = f"of {_listed(nudges) if len(nudges) < 6 else 'each action'} against {reference} on {words.outcome}"
+    what = f"of {and_list(nudges) if len(nudges) < 6 else 'each action'} against {reference} on {words.outcome}"
     basis = f"from {effects.decisions:,} decision points of {effects.people:,} participant{'s' * (effects.people > 1)}"
     if request.mediator:
         return (
@@ -61,16 +62,16 @@ def _model(words: EffectWords) -> list[str]:
         "(Bao et al. 2024).": effects.any_in_window,
         f"The numerator probability was {request.numerator_probability}.": request.numerator_probability is not None,
         "Each action was compared at the decision points where it could be drawn.": effects.restricted,
-        f"We adjusted for {_listed(words.controls)}.": words.controls,
+        f"We adjusted for {and_list(words.controls)}.": words.controls,
         f"The working models were cross-fitted in {folds} folds of participants, and included the sum of each "
         "participant's other centred treatment indicators.": effects.cross_fitted,
         "The outcome's prediction from the context and history served as a control. It came from ridge regression "
         "and gradient-boosted trees, cross-fitted in five folds of participants.": request.flexible,
-        f"The effect was modelled as linear in {_listed(numbers)}.": numbers,
-        f"The effect could differ between the categories of {_listed(categories)}.": categories,
+        f"The effect was modelled as linear in {and_list(numbers)}.": numbers,
+        f"The effect could differ between the categories of {and_list(categories)}.": categories,
         f"In a second model the effect was a B-spline in {request.curve} between its 1st and 99th percentiles, with "
         "knots at quantiles and a 95% simultaneous band from the largest t statistic.": request.curve,
-        f"Gaps in {_listed([*effects.gaps])} were flagged and, for a number, filled with the mean.": effects.gaps,
+        f"Gaps in {and_list([*effects.gaps])} were flagged and, for a number, filled with the mean.": effects.gaps,
     }
     return [sentence for sentence, holds in said.items() if holds]
 
@@ -87,7 +88,7 @@ def _missing(words: EffectWords) -> list[str]:
     if effects.weighted_by:
         kind = "inverse probability weighting" if words.request.distal else "augmented inverse probability weighting"
         handling = (
-            f"That was associated with {_listed(effects.weighted_by)}, so we used {kind} (Robins et al. 1994), "
+            f"That was associated with {and_list(effects.weighted_by)}, so we used {kind} (Robins et al. 1994), "
             "taking outcomes to be missing at random given the action, context and history."
         )
     tipping = ["A tipping-point analysis shifted each action's missing outcomes."] * bool(effects.tipping_points)
@@ -106,7 +107,3 @@ def _inference(words: EffectWords) -> str:
         + f" Intervals and two-sided tests used the t distribution on {effects.degrees_of_freedom:,} degrees of "
         "freedom, with no correction for multiple tests. The analysis was run in Tactful."
     )
-
-
-def _listed(names: list[str] | tuple[str, ...]) -> str:
-    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))

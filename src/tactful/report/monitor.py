@@ -98,7 +98,7 @@ def _limits(terms: ServedStudy) -> Iterator[str]:
     if limits.questions_per_day is not None:
         yield f"Questions a day: at most {limits.questions_per_day}."
     if terms.agent.budget is not None:
-        yield f"Nudges at no more than {terms.agent.budget:.0%} of available decisions."
+        yield f"Nudges at no more than {100 * terms.agent.budget:g}% of available decisions."
     yield f"Every allowed action keeps a probability of at least {terms.floor:.3g}."
     if terms.time_zone:
         yield f"The time zone is {terms.time_zone}, for anyone without their own."

@@ -7,6 +7,7 @@ import numpy as np
 from tactful.effects.courses import span
 from tactful.effects.power import SHAPES, PowerDesign
 from tactful.effects.sample_size import PowerPlan
+from tactful.report.text import and_list
 
 
 def headline(plan: PowerPlan) -> str:
@@ -70,8 +71,7 @@ def notes(plan: PowerPlan) -> list[str]:
 
 
 def _listed(values: np.ndarray) -> str:
-    *others, last = (f"{value:.3g}" for value in values)
-    return f"{', '.join(others)} and {last}" if others else last
+    return and_list([f"{value:.3g}" for value in values])
 
 
 def _percent(share: float) -> str:
