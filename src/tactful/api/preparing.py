@@ -11,7 +11,7 @@ import polars as pl
 from tactful.core.errors import InputError
 from tactful.core.files import write_files
 from tactful.reading.logs import as_study, read_log
-from tactful.reading.streams.building import Findings, build, needs_preparing
+from tactful.reading.streams.building import PrepareFindings, build, needs_preparing
 from tactful.report.text import aligned
 from tactful.study.log import Log
 from tactful.study.study import Study
@@ -23,7 +23,7 @@ _FORMULA = r"^([=@\t\r]|[+-].*[^\d.,])"
 class PrepareResult:
     """The prepared `table`, a Polars frame in the order of the decisions, and the `notes` on it."""
 
-    def __init__(self, study: Study, table: pl.DataFrame, findings: Findings) -> None:
+    def __init__(self, study: Study, table: pl.DataFrame, findings: PrepareFindings) -> None:
         self.table, self.notes = table, findings.notes
         self._study, self._findings = study, findings
 

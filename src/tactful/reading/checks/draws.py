@@ -14,7 +14,7 @@ _FEW_ACTIONS = 4
 _MOST_PERIODS = 16
 _ROWS_A_PERIOD = 250
 _PRIOR_ROWS = 10
-"""A rate from a handful of rows would explain any tie away, so it is drawn towards the overall one."""
+"""A rate from a handful of rows would explain any association away, so it is drawn towards the overall one."""
 
 
 @dataclass(frozen=True, eq=False)

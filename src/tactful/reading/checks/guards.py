@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from tactful.core.errors import InputError
+from tactful.reading.checks.balance import Sign, imbalanced_pair, reveals_action
 from tactful.reading.checks.draws import Draws, draws_of
 from tactful.reading.checks.randomisation_test import DECISIVE, contradiction, is_overdrawn
 from tactful.reading.checks.reward_copies import copies_reward
-from tactful.reading.checks.ties import Sign, reveals_action, tied_pair
 from tactful.reading.tables.table import name_key, quoted
 from tactful.study.log import Check, Log
 from tactful.study.study import Study
@@ -61,7 +61,7 @@ def _leaks(log: Log, draws: Draws, trusted: set[str]) -> Iterator[Check]:
             elif sign == Sign.SLIGHT:
                 yield Check("Leaks", f"{name} {slight}.", True)
     untrusted = [column for column in log.context if name_key(column.name) not in trusted]
-    if not log.observational and (pair := tied_pair(untrusted, draws)):
+    if not log.observational and (pair := imbalanced_pair(untrusted, draws)):
         first, second = pair
         raise InputError(
             f"{log.source}: {quoted(first.name)} and {quoted(second.name) if second else 'the time in the study'} "

@@ -49,9 +49,9 @@ class Tally(NamedTuple):
 
     def is_decisive(self, groups: Flags, tests: int) -> bool:
         """Whether these groups, together or one alone, are beyond chance after `tests` looks."""
-        surprise, bar = self.surprise[groups], DECISIVE + np.log(tests)
-        together = surprise.sum() > bar + _NATS_A_GROUP * len(self.size)
-        return bool(together or surprise.max(initial=0) > bar + np.log(len(self.size)))
+        surprise, threshold = self.surprise[groups], DECISIVE + np.log(tests)
+        together = surprise.sum() > threshold + _NATS_A_GROUP * len(self.size)
+        return bool(together or surprise.max(initial=0) > threshold + np.log(len(self.size)))
 
     def is_stark(self, tests: int) -> bool:
         return self.is_decisive(self.odds > _STARK_ODDS, tests)

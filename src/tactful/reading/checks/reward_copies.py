@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from tactful.core.arrays import Floats, Ints
-from tactful.reading.checks.ties import Sign
+from tactful.reading.checks.balance import Sign
 from tactful.study.log import Column
 
 _COPY_ROWS = 8_000

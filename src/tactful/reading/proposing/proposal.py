@@ -10,10 +10,10 @@ import numpy as np
 import polars as pl
 
 from tactful.core.errors import InputError
+from tactful.reading.checks.balance import Sign, reveals_action
 from tactful.reading.checks.draws import Draws, draws_of
 from tactful.reading.checks.guards import COPIES, REVEALS, probability_fault
 from tactful.reading.checks.reward_copies import copies_reward
-from tactful.reading.checks.ties import Sign, reveals_action
 from tactful.reading.columns import read_clock, read_context
 from tactful.reading.logs import log_of
 from tactful.reading.proposing import guessing

@@ -38,7 +38,7 @@ _FAR = 21 * DAY
 
 
 @dataclass
-class Findings:
+class PrepareFindings:
     people: int = 0
     repeated_times: int = 0
     overlapping_rewards: int = 0
@@ -60,9 +60,9 @@ def _numba_starting() -> Iterator[None]:
 @_numba_starting()
 def build(
     study: Study, folder: Path, source: Any, given: Mapping[str, Any], progress: Callable[[float], None]
-) -> tuple[pl.DataFrame, Findings]:
+) -> tuple[pl.DataFrame, PrepareFindings]:
     """`source` and `given` stand in for the recipe's decisions and streams, whose paths start from `folder`."""
-    recipe, findings, is_served, written = study.recipe, Findings(), study.is_served, study
+    recipe, findings, is_served, written = study.recipe, PrepareFindings(), study.is_served, study
     study = served_roles(study) if is_served else study
     if source is None and recipe.decisions is None:
         raise InputError('Name the table of decisions under [prepare], as in decisions = "prompts.csv".')
@@ -210,7 +210,7 @@ def read_stream(gathered: Gathered, sources: Sources, exports: OpenExports, note
 
 
 def _columns(
-    stream: str, readings: Readings, study: Study, recipe: Recipe, decisions: Decisions, findings: Findings
+    stream: str, readings: Readings, study: Study, recipe: Recipe, decisions: Decisions, findings: PrepareFindings
 ) -> dict[str, pl.Series]:
     made = StreamWindows(recipe.streams[stream], readings, decisions)
 
@@ -276,7 +276,7 @@ def _rows(decisions: Decisions, chosen: Flags) -> str:
     return f"{decisions.table.source}, row{'s' * (len(rows) > 1)} {shown}"
 
 
-def _note_repeated_times(decisions: Decisions, findings: Findings) -> None:
+def _note_repeated_times(decisions: Decisions, findings: PrepareFindings) -> None:
     repeated = _within_reach(decisions.person, decisions.clock(), decisions.clock() + 1)
     findings.repeated_times = int(repeated.sum())
     if repeated.any():
@@ -287,7 +287,7 @@ def _note_repeated_times(decisions: Decisions, findings: Findings) -> None:
         )
 
 
-def _note_overlaps(decisions: Decisions, selection: windows.Selection, findings: Findings) -> None:
+def _note_overlaps(decisions: Decisions, selection: windows.Selection, findings: PrepareFindings) -> None:
     overlapping = _within_reach(decisions.person, selection.opens, selection.closes)
     findings.overlapping_rewards = int(overlapping.sum())
     if overlapping.any():

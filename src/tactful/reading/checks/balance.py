@@ -1,9 +1,9 @@
-"""Whether a context column is tied to this row's action beyond chance: a randomisation test of covariate balance.
+"""Whether a context column predicts this row's action beyond chance: a randomisation test of covariate balance.
 
 If x was known before the action A was drawn with probability p, then Σ f(x) (1{A = a} − p) is a martingale for any f.
 The rows are put in cells by x, and f is in turn a shift, a spread, a gap, one cell, all cells, a shift within each
-person, and a shift times another column's. A tie counts only if the same test finds it both by the logged
-probabilities and by the rates that were really drawn, so that a drift from the design is no tie.
+person, and a shift times another column's. An association counts only if the same test finds it both by the logged
+probabilities and by the rates that were really drawn, so that a drift from the design is no association.
 """
 
 from collections.abc import Callable, Sequence
@@ -19,10 +19,10 @@ from tactful.reading.checks.randomisation_test import DECISIVE, Tally, is_overdr
 from tactful.reading.checks.tail_bounds import bennett, divergence, self_normalised, together, two_sided
 from tactful.study.log import Column
 
-_SHIFT_BAR, _OTHER_BAR = -np.log(0.4e-6), -np.log(0.1e-6)
-"""Nats. The seven tests share one chance in a million, and the likeliest tie has the most of it."""
+_SHIFT_THRESHOLD, _OTHER_THRESHOLD = -np.log(0.4e-6), -np.log(0.1e-6)
+"""Nats. The seven tests share one chance in a million, and the likeliest association has the most of it."""
 _FREE_COLUMNS = 10
-"""Past this many the bars rise, so that a log's chance of a false refusal stays about 1 in 100,000."""
+"""Past this many the thresholds rise, so that a log's chance of a false refusal stays about 1 in 100,000."""
 _QUANTILES = np.array([NormalDist().cdf(z / 2) for z in range(-6, 7)])
 _MOST_CODES = 64
 _BLOCK = 1 << 15
@@ -41,7 +41,7 @@ class Sign(IntEnum):
 
 
 def reveals_action(column: Column, draws: Draws, columns: int, randomised: bool = True) -> Sign:
-    """`columns` is how many are tested. A slight sign is a tie that a change of rate over the study explains."""
+    """`columns` is how many are tested. A slight sign is one that a change of rate over the study explains."""
     sample = draws.of(column.values)
     edges = None if column.labels is not None else _edges(sample, _MOST_CODES)
     cells = _cells(sample, edges)
@@ -49,7 +49,7 @@ def reveals_action(column: Column, draws: Draws, columns: int, randomised: bool 
         return Sign.PLAIN if _determines(cells, draws, columns) else Sign.NONE
     sign = _sign(cells, draws, columns, is_sample=True)
     if sign != Sign.PLAIN and (whole := draws.whole):
-        # The more rows there are, the fainter the tie that can sway a verdict.
+        # The more rows there are, the fainter the association that can sway a verdict.
         cells = _cells(whole.of(column.values), None if edges is None else _edges(sample, 0))
         sign = max(sign, _sign(cells, whole, columns, is_sample=False))
     return sign
@@ -89,7 +89,7 @@ def _scores(size: Floats) -> Floats:
     return np.append(0.0, np.clip(np.log(rank / (1 - rank)) / 1.7, -2.5, 2.5))
 
 
-def _leaning(cells: Ints) -> Floats:
+def _centred_scores(cells: Ints) -> Floats:
     """For each row, how far its value is above or below the usual, from −1 to 1."""
     size = np.bincount(cells).astype(float)
     scores = np.clip(_scores(size), -1, 1)
@@ -115,7 +115,7 @@ def _sign(cells: Ints, draws: Draws, columns: int, is_sample: bool) -> Sign:
         if found == Sign.SLIGHT and _is_gross(tally(cells, coin.taken, coin.chance), coin, columns * len(coins)):
             return Sign.PLAIN
         if is_sample and draws.log.people > 1 and action in draws.main_coins:
-            found = max(found, _between_people(_leaning(cells), coin, draws, looks))
+            found = max(found, _between_people(_centred_scores(cells), coin, draws, looks))
         sign = max(sign, Sign(found))
     return sign
 
@@ -131,7 +131,7 @@ def _beyond_drift(tests: Callable[[Coin], Flags], coin: Coin, draws: Draws) -> I
 
 
 def _overall(cells: Ints, looks: float, coin: Coin) -> Flags:
-    """Whether there is a tie in the shift, the spread, the gaps, one cell, or all cells (by two bounds)."""
+    """Whether there is an association in the shift, the spread, the gaps, one cell, or all cells (by two bounds)."""
     keys, length = (cells + cells + coin.taken.view(np.uint8)).astype(np.intp, copy=False), 2 * int(cells.max()) + 2
 
     def sums(weights: Floats | None) -> Floats:
@@ -158,23 +158,23 @@ def _overall(cells: Ints, looks: float, coin: Coin) -> Flags:
     one = np.maximum(each, surprise).max() - np.log(len(each))
     others = np.array([spread, gap, one - looks, together(each) - looks])
     few_rows = surprise.sum() > DECISIVE + looks + 1.5 * len(each)  # Where Bennett's bound is loose.
-    return np.array([shift > _SHIFT_BAR, *(others > _OTHER_BAR), few_rows])
+    return np.array([shift > _SHIFT_THRESHOLD, *(others > _OTHER_THRESHOLD), few_rows])
 
 
-def _between_people(leaning: Floats, coin: Coin, draws: Draws, looks: float) -> Sign:
-    """A tie that goes one way in some people and the other way in the rest."""
+def _between_people(score: Floats, coin: Coin, draws: Draws, looks: float) -> Sign:
+    """An association that goes one way in some people and the other way in the rest."""
     person = draws.person
 
-    def tests(leaning: Floats, coin: Coin) -> Flags:
-        excess = np.bincount(person, leaning * (coin.taken - coin.chance))
-        variance = np.bincount(person, leaning**2 * coin.variance)
-        each = bennett(excess, variance, coin.step * np.abs(leaning).max())[variance > 0]
-        return np.array([together(each) - looks > _OTHER_BAR])
+    def tests(score: Floats, coin: Coin) -> Flags:
+        excess = np.bincount(person, score * (coin.taken - coin.chance))
+        variance = np.bincount(person, score**2 * coin.variance)
+        each = bennett(excess, variance, coin.step * np.abs(score).max())[variance > 0]
+        return np.array([together(each) - looks > _OTHER_THRESHOLD])
 
-    if not (sign := Sign(_beyond_drift(partial(tests, leaning), coin, draws)[0])):
+    if not (sign := Sign(_beyond_drift(partial(tests, score), coin, draws)[0])):
         return sign
     # People whose own rates are off would seem so in any column that tells them apart.
-    within = leaning - (np.bincount(person, leaning) / np.maximum(np.bincount(person), 1))[person]
+    within = score - (np.bincount(person, score) / np.maximum(np.bincount(person), 1))[person]
     return sign if tests(within, coin.recalibrated())[0] else Sign.NONE
 
 
@@ -225,8 +225,8 @@ def _outweighs(cells: Ints, draws: Draws, columns: int) -> bool:
     return bool(two_sided(nats.max()) > DECISIVE + _looks(columns, width + 1) + np.log(len(size)))
 
 
-def tied_pair(columns: Sequence[Column], draws: Draws) -> tuple[Column, Column | None] | None:
-    """Two columns whose product is tied to the action, as where one's tie changes sign with the other.
+def imbalanced_pair(columns: Sequence[Column], draws: Draws) -> tuple[Column, Column | None] | None:
+    """Two columns whose product is associated with the action, as where one's association changes sign with the other.
 
     The second is None where it changes sign over the study.
     """
@@ -234,19 +234,19 @@ def tied_pair(columns: Sequence[Column], draws: Draws) -> tuple[Column, Column |
         return None
     stride = 1 + len(draws.rows) * len(columns) // _MOST_PAIRED_CELLS
     draws = draws if stride == 1 else Draws(draws.log, draws.rows[::stride])
-    leanings = np.empty((len(columns) + 1, len(draws.rows)), np.float32)
-    for leaning, column in zip(leanings, columns, strict=False):
+    centred = np.empty((len(columns) + 1, len(draws.rows)), np.float32)
+    for score, column in zip(centred, columns, strict=False):
         values = draws.of(column.values)
-        leaning[:] = _leaning(_cells(values, None if column.labels is not None else _edges(values[::8], 0)))
-    leanings[-1] = _leaning(draws.period + 1)
-    squares = leanings**2
-    bar = _OTHER_BAR + _looks(len(columns), len(draws.main_coins)) + np.log(len(columns))
+        score[:] = _centred_scores(_cells(values, None if column.labels is not None else _edges(values[::8], 0)))
+    centred[-1] = _centred_scores(draws.period + 1)
+    squares = centred**2
+    threshold = _OTHER_THRESHOLD + _looks(len(columns), len(draws.main_coins)) + np.log(len(columns))
 
     def tests(coin: Coin) -> Flags:
-        totals = (leanings * (coin.taken - coin.chance).astype(np.float32)) @ leanings.T
+        totals = (centred * (coin.taken - coin.chance).astype(np.float32)) @ centred.T
         variances = (squares * coin.variance.astype(np.float32)) @ squares.T
         nats: Floats = two_sided(bennett(totals.astype(float), variances.astype(float), coin.step))
-        return np.asarray(np.triu(nats > bar, 1))
+        return np.asarray(np.triu(nats > threshold, 1))
 
     for coin in draws.main_coins.values():
         for first, second in np.argwhere(_beyond_drift(tests, coin, draws) == Sign.PLAIN):
