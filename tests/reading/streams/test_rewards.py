@@ -14,10 +14,10 @@ DECISIONS = pl.DataFrame({"who": [7, 7], "time": ["2027-03-02 09:00", "2027-03-0
 STAMPS = {"who": [7, 7, 7], "at": ["2027-03-02 10:07", "2027-03-02 13:31", "2027-03-03 11:02"]}
 
 
-def rewards(name, readings, stream, **recipe):
+def rewards(name, readings, stream, decisions=DECISIONS, **recipe):
     study = {"person": "who", "time": "time", "reward": name, "prepare": {"streams": {name: stream}, **recipe}}
     readings = pl.DataFrame(readings) if isinstance(readings, dict) else readings
-    return tactful.prepare(Study.model_validate(study), DECISIONS, {name: readings}).table[name].to_list()
+    return tactful.prepare(Study.model_validate(study), decisions, {name: readings}).table[name].to_list()
 
 
 def test_only_a_table_without_numbers_is_counted(tmp_path):
@@ -37,5 +37,6 @@ def test_sleep_by_the_date_must_say_which_night_follows_a_decision():
     with pytest.raises(tactful.InputError, match="those of waking") as refusal:
         rewards("sleep", nights, {})
     waking, evening = map(tomllib.loads, re.findall(r"reward = \{.*?\}", str(refusal.value)))
-    assert rewards("sleep", nights, {}, **waking) == [403, 404]
-    assert rewards("sleep", nights, {}, **evening) == [402, 403]
+    for decisions in (DECISIONS, DECISIONS.with_columns(pl.col("time").str.head(10))):
+        assert rewards("sleep", nights, {}, decisions, **waking) == [403, 404]
+        assert rewards("sleep", nights, {}, decisions, **evening) == [402, 403]

@@ -32,6 +32,6 @@ def refuse_nights_by_date(name: str, stream: Stream, readings: Readings) -> None
         keys = f'stream = "{name}", summary = "mean"'
         raise InputError(
             f'The stream "{name}" has sleep by the date, which may be the night before a decision or the night after. '
-            f'If its dates are those of waking, write reward = {{ {keys}, window = "1d", gap = "1d" }} under '
+            f'If its dates are those of waking, write reward = {{ {keys}, window = "1d", gap = "1s" }} under '
             f'[prepare]. If they are those of the evening, write reward = {{ {keys}, window = "{SAME_DAY}" }}.'
         )
