@@ -178,3 +178,24 @@ def test_a_late_component_keeps_its_rewards_when_the_days_questions_are_spent(co
     for policy in (agent.policy, result.policy):
         assert policy.follow().decide({}, time="2027-02-01T21:00", component="plan").action == "plan"
     assert "missing more often" not in str(result)
+
+
+@pytest.mark.parametrize("choices", [None, ["0", "1"]], ids=["a number", "a category"])
+def test_a_moderator_is_not_watered_down_where_the_days_questions_were_spent(choices):
+    asking = {"questions": {"stress": {"ask": "Stressed?", "choices": choices}}, "limits": {"questions_per_day": 1}}
+    study = Study.model_validate({"actions": ["none", "walk"], "agent": {"learner": "random"}, **asking})
+    agent, rng = tactful.Agent(study), np.random.default_rng(0)
+    for day, person, point in np.ndindex(12, 20, 3):
+        stress, time = int(rng.integers(2)), f"2027-01-{day + 1:02}T{10 + point}:00"
+        decision = agent.decide(str(person), {}, f"{person} {time}", time, ask={"stress": stress}.get)
+        agent.record(decision.id, 4 * stress * (decision.action == "walk") + rng.normal())
+    _, slope = tactful.effect(agent.log(), moderator="stress").summary()["terms"]
+    assert abs(slope["estimate"] - 4) < 3 * slope["se"] < 1.2
+    plain, adjusted = (tactful.effect(agent.log(), lag=1, adjust=names).summary() for names in ([], ["stress"]))
+    assert adjusted["decisions"] == plain["decisions"]
+
+
+def test_a_component_is_not_said_to_send_anothers_nudge():
+    result = tactful.evaluate(tactful.read_log(EVENING.frame(10), study=EVENING.study), tactful.Policy.always("walk"))
+    rules = [own["rules"] for own in result.summary()["components"]]
+    assert rules == [['Always nudge ("walk").'], ["Always do nothing."]]

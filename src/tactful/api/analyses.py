@@ -11,6 +11,7 @@ from tactful.effects.excursion import Effects
 from tactful.effects.outcomes import lagged
 from tactful.effects.request import EffectRequest
 from tactful.evaluation.verdict import BETTER
+from tactful.study.answers import in_random_share
 from tactful.study.log import Log
 from tactful.trials.simulation.designs import Design
 from tactful.trials.simulation.truth import Claim, Contrast, Finding
@@ -51,7 +52,7 @@ class Effect:
 
     def estimates(self, log: Log) -> Effects:
         """A distal outcome is the person's total reward, and a mediator is its column at their next decision point."""
-        request = self.request
+        log, request = in_random_share(log, self.request.columns), self.request
         if request.distal:
             log = replace(log, reward=np.add.reduceat(np.nan_to_num(log.reward), log.starts[:-1]).repeat(log.lengths))
         for column in (column for column in log.context if column.name == request.mediator):

@@ -9,7 +9,7 @@ from tactful.effects.excursion import Curve
 from tactful.effects.request import EffectRequest, Names, Places, effect_request
 from tactful.report.effect_words import EffectWords
 from tactful.report.text import aligned
-from tactful.study.answers import answered
+from tactful.study.answers import in_random_share
 from tactful.study.log import Log
 
 
@@ -129,7 +129,7 @@ def effect(
     )
     if log.limits.components:
         raise InputError(f"Name the component to analyse, with --component: {', '.join(log.limits.components)}.")
-    log = answered(log, request.columns)
+    log = in_random_share(log, request.columns)
     result = EffectResult(log, request.for_log(log))
     if out is not None:
         result.save(out)

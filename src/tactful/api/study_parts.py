@@ -1,5 +1,7 @@
 """What a policy does in each component of a study, and what each of its questions earns."""
 
+from collections import defaultdict
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,24 +11,28 @@ from tactful.evaluation.immediate import immediate_gain
 from tactful.learners.components import component_codes
 from tactful.models.sample import Sample
 from tactful.policy.compiled_tree import weigh_rows
-from tactful.policy.components import own_tree
+from tactful.policy.components import own_tree, with_leaves
 from tactful.policy.policy import Policy
 from tactful.policy.tree import Tree, compile_tree, forks, grafted, reaching
 from tactful.policy.words import routes, rule_text
 from tactful.state.features import NUDGES_TODAY
 from tactful.state.history import LAST_NUDGE_DAY, LAST_NUDGE_INSTANT
+from tactful.study.components import split_study
+from tactful.study.labels import find_label
 from tactful.study.limits import COMPONENT
+from tactful.study.study import Component
 
 
 def components_summary(sample: Sample, tree: Tree, policy: Policy) -> list[dict[str, Any]]:
     codes, found = component_codes(sample), list[dict[str, Any]]()
     which = sample.rows[:, sample.layout.context[COMPONENT]]
-    later: list[str] = []
+    parts, later = split_study(sample.actions, sample.rest_label, sample.limits).components, list[str]()
     for name, code in reversed(codes.items()):
         rows = np.flatnonzero((which == code) & sample.available & (sample.propensity < 1))
         stops_at, cap = _stops_at(sample, tree, rows), sample.limits.per_day
         keeps = cap - stops_at if cap and stops_at and later else 0
-        rules = [rule_text(*route, policy.spec.rest) for route in routes(own_tree(policy.spec.tree, name))]
+        own = with_leaves(own_tree(policy.spec.tree, name), partial(_allowed, parts[name]))
+        rules = [rule_text(*route, policy.spec.rest) for route in routes(own)]
         found.append(
             {
                 "name": name,
@@ -39,6 +45,14 @@ def components_summary(sample: Sample, tree: Tree, policy: Policy) -> list[dict[
         )
         later = [name] * (stops_at != 0) + later
     return found[::-1]
+
+
+def _allowed(own: Component, chances: dict[str, float]) -> dict[str, float]:
+    """Another component's nudge is forbidden here, and becomes rest."""
+    allowed = defaultdict[str, float](float)
+    for label, chance in chances.items():
+        allowed[str(own.rest) if find_label(label, own.actions) is None else label] += chance
+    return dict(allowed)
 
 
 def _stops_at(sample: Sample, tree: Tree, rows: Ints) -> int | None:

@@ -9,6 +9,7 @@ from tactful.core.arrays import Flags, Floats, Ints
 from tactful.core.errors import InputError
 from tactful.effects.outcomes import Outcome
 from tactful.effects.regressors import Moderator, category_codes, category_moderator, linear_moderator, spline_moderator
+from tactful.study.answers import UNDRAWN
 from tactful.study.clusters import cluster_starts, uses_blocks
 from tactful.study.log import Column, Log
 
@@ -94,6 +95,8 @@ class EffectRows:
                 self.leave_out(np.isnan(column.values), f'no "{column.name}"')
             else:
                 codes = category_codes(column)
+                if UNDRAWN in column.labels:
+                    self.leave_out(codes == column.labels.index(UNDRAWN), f'no "{column.name}"')
                 rare = self._fewest_units(codes) < FEWEST_UNITS
                 self.leave_out(rare[codes], f'a "{column.name}" too rare to compare')
         if not self._has_enough():

@@ -11,6 +11,9 @@ from tactful.study.labels import label_key
 from tactful.study.limits import COMPONENT
 from tactful.study.log import Column, Log
 
+UNDRAWN = "(outside the random share)"
+"""The label that a category's other points get from `in_random_share`."""
+
 
 def answered(log: Log, needed: Collection[str] | None = None, rows: Flags | None = None) -> Log:
     """For an analysis that reads the `needed` columns, or all. Other questions that were not always put are dropped.
@@ -29,7 +32,7 @@ def answered(log: Log, needed: Collection[str] | None = None, rows: Flags | None
         skipped = np.any([partial[name] for name in read], axis=0)
         kept = (asking.drawn & ~skipped) | asking.capped | ~in_components_of(log, skipped) if rows is None else rows
         if not (kept & log.usable).any():
-            raise InputError(f"{log.source} has no point that was drawn to put every question. Leave out {read[0]}.")
+            raise _none_drawn(log, read[0])
     rng = np.random.default_rng(0)
     context = tuple(
         _filled(column, asking.unasked[column.name], asking.drawn, rng) if column.name in asking.unasked else column
@@ -38,6 +41,33 @@ def answered(log: Log, needed: Collection[str] | None = None, rows: Flags | None
     )
     reward = np.where(kept | ~log.available, log.reward, np.nan)
     return replace(log, reward=reward, context=context, asking=asking._replace(unasked={}))
+
+
+def in_random_share(log: Log, needed: Collection[str]) -> Log:
+    """For an effect: the `needed` questions keep only their answers at the points that were drawn to put them all.
+
+    Every reward stays, since it may be an earlier point's outcome, and no answer is filled in, which would water a
+    moderator down. Other questions that were not always put are dropped.
+    """
+    if (asking := log.asking) is None:
+        return log
+    keys = set(map(label_key, needed))
+    partial = {name: flags for name, flags in asking.unasked.items() if (flags & log.available).any()}
+    context = []
+    for column in log.context:
+        if column.name not in partial:
+            context.append(column)
+        elif label_key(column.name) in keys:
+            if not ((kept := asking.drawn & ~partial[column.name]) & log.usable).any():
+                raise _none_drawn(log, column.name)
+            labels = None if column.labels is None else (*column.labels, UNDRAWN)
+            values = np.where(kept, column.values, len(labels) - 1 if labels else np.nan)
+            context.append(column._replace(values=values, labels=labels))
+    return replace(log, context=tuple(context), asking=asking._replace(unasked={}))
+
+
+def _none_drawn(log: Log, question: str) -> InputError:
+    return InputError(f"{log.source} has no point that was drawn to put every question. Leave out {question}.")
 
 
 def in_components_of(log: Log, rows: Flags) -> Flags:
