@@ -92,7 +92,7 @@ def judged(seed):
     design = bind_design(Draft("the trial", design), people)
     result = tactful.learn(play_script(trial, design, fixed_script(design), PEOPLE, [seed]).log(0))
     before, after = (
-        play_script(trial, design, script, 2000, [seed + 1], ()).worth(0).mean()
+        play_script(trial, design, script, 2000, [seed + 1], ()).expected_rewards(0).mean()
         for script in (fixed_script(design), {0: result.policy})
     )
     gain, found = (after - before) / result.evaluator.sample.available.mean(), result.verdict.long_run
@@ -109,7 +109,7 @@ def lasting():
 def asked_about(seed):
     world, designs = shared_day(seed, 1, 6), ({}, {"ask_all": 1}, {"learner": "random"})
     runs = [run_trial(world, Study(agent=AgentSettings(**agent)), PEOPLE, seed) for agent in designs]
-    some, every, logged = (played.worth(0)[100:].mean() for played, _ in runs)
+    some, every, logged = (played.expected_rewards(0)[100:].mean() for played, _ in runs)
     asked = sum(runs[0][1].questions[tick] for tick in range(100, 150)) / (6 * 50 * PEOPLE)
     world = shared_day(seed, 1, 6, late_question=True)
     agent, late = run_trial(world, world.study, PEOPLE, seed)[1].agent, world.steps[-1].column

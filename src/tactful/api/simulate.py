@@ -99,7 +99,7 @@ def simulate(
         population = _people(model.scaled(*scaling) if model else world, env, drafts, points_a_day)
         bound = tuple(bind_design(draft, population) for draft in drafts)
         length = _length(population, decisions)
-        times = daily_times(points_a_day) if points_a_day else population.times_of_day or daily_times()
+        times = _times_of_day(population, bound, points_a_day)
         refits = _refit_days(refit_days, entry_days - 1 + length / len(times))
         conduct = Conduct(length, times, entry_days, float(missing), float(late), delay_days, float(drop_out), refits)
         most = _most_people(population, length, people, max_people)
@@ -122,7 +122,7 @@ def simulate(
 
         sizes = [campaign.size(at, people, most, power, sizing_progress(at)) for at in range(len(bound)) if power]
     given = SimulationRequest(
-        job, int(people), analysis, power, scaling, pilot, _taught(drafts, pilot), journal.resumed
+        job, int(people), analysis, power, scaling, pilot, _learned_from_pilot(drafts, pilot), journal.resumed
     )
     result = Simulation(given, outcomes, best, sizes, realism)
     if out is not None:
@@ -143,13 +143,26 @@ def _people(
     else:
         population = source if isinstance(source, Population) else from_world(source, study is None)
     if population.study.components:
-        if points is not None:
+        if points is not None and population.times_of_day:
             raise InputError(f"The components of {population.title} have their own times. Drop --points-a-day.")
         return population
     return population if study is None else divided(population, study, points)
 
 
-def _taught(drafts: list[Draft], pilot: Log | None) -> list[str]:
+def _times_of_day(population: Population, designs: Sequence[Design], points: int | None) -> tuple[float, ...]:
+    if points:
+        return daily_times(points)
+    if population.times_of_day:
+        return population.times_of_day
+    if population.study.components and any(design.terms.limits.need_clock for design in designs):
+        raise InputError(
+            f"There are no dates in {population.title}, so it is not known which components share a day. "
+            "Name the pilot's time with --time, or give --points-a-day."
+        )
+    return daily_times()
+
+
+def _learned_from_pilot(drafts: list[Draft], pilot: Log | None) -> list[str]:
     """The designs whose policy was learned from the pilot, and so shares its model's errors."""
     policies = {draft.name: draft.policy.spec for draft in drafts if draft.policy}
     return [name for name, policy in policies.items() if pilot and was_learned_from(policy.learned_from, pilot)]
@@ -200,6 +213,12 @@ def _analysis(name: str, options: dict[str, Any], designs: Sequence[Design]) -> 
                 (key for key in ("adjust", "moderator") if column in getattr(request, key)), "analysis effect"
             )
             raise InputError(f'--{option} names "{column}", which is not in the context of {design.name}. Add it.')
+    for design, column in product(designs, request.moderator):
+        if lacking := [name for name, own in design.terms.components.items() if column not in own.context]:
+            raise InputError(
+                f'--moderator names "{column}", which the component {lacking[0]} of {design.name} lacks. '
+                "Put it in the study's context, or rehearse one component by itself."
+            )
     return analyses[name]
 
 

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -63,6 +65,28 @@ def test_a_pilot_with_components_is_rehearsed_whole():
     assert found == pytest.approx(sent, abs=0.25) and all(trait["agrees"] for trait in summary["pilot"]["traits"])
 
 
+def test_the_evening_stays_last_though_the_pilot_lacks_some_points():
+    world = replace(shared_day(2), per_day=None)
+    frame = world.frame(30)
+    is_kept = (np.random.default_rng(0).random(len(frame)) < 0.8) | frame["time"].str.contains("T09").to_numpy()
+    pilot = tactful.read_log(frame.filter(is_kept), study=world.study)
+    parts = {name: {"actions": ["none", name], "nudge_probability": 0.8} for name in world.rates}
+    study = Study.model_validate({"components": parts, "limits": {"per_day": 1}, "agent": RANDOM})
+    own = tactful.simulate(study, pilot=pilot, **SMALL | {"decisions": 84}).summary()["designs"][0]
+    # Twenty days of 4.2 points. A plan needs the cap left by the first walk, and by three that may not come.
+    assert own["nudges_by_component"]["plan"]["estimate"] == pytest.approx(20 * 0.2 * 0.36**3 * 0.64, abs=0.1)
+
+
+def test_a_cap_needs_to_know_the_days_of_a_pilot():
+    world = replace(shared_day(2), per_day=None)
+    pilot = replace(tactful.read_log(world.frame(10), study=world.study), local=None, instant=None)
+    study = world.study.with_roles(agent=RANDOM, limits={"per_day": 1})
+    with pytest.raises(tactful.InputError, match="--points-a-day"):
+        tactful.simulate(study, pilot=pilot, **SMALL)
+    own = tactful.simulate(study, pilot=pilot, points_a_day=5, **SMALL).summary()["designs"][0]
+    assert 3 < own["nudges"]["estimate"] <= 4
+
+
 def test_the_whole_studys_limits_split_into_those_they_came_from():
     forbid = [{"when": {"place": ["car"]}}]
     parts = PARTS | {
@@ -79,8 +103,13 @@ def test_the_whole_studys_limits_split_into_those_they_came_from():
         ([Study.model_validate({"components": PARTS})], {"world": "components-1"}, "the components here are walk, "),
         ([Study(actions=("none", "walk"))], {"world": "components-1"}, "it has no components"),
         ([Study.model_validate({"components": PARTS})], {"world": "immediate", "points_a_day": 1}, "2 components"),
+        (
+            [Study.model_validate({"components": PARTS | {"walk": PARTS["walk"] | {"context": ["stress"]}}})],
+            {"world": "immediate", "analysis": "effect", "moderator": "stress"},
+            "the component plan of .* lacks",
+        ),
     ],
 )
 def test_a_design_that_does_not_fit_is_told_why(designs, options, message):
     with pytest.raises(tactful.InputError, match=message):
-        tactful.simulate(designs, **options, **SMALL)
+        tactful.simulate(designs, **SMALL | options)

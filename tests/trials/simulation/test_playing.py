@@ -89,7 +89,7 @@ def test_a_late_reward_is_unknown_to_the_next_decision():
 def test_totals_agree_with_the_worlds_own_values_when_people_leave():
     world = WORLDS["drop-out-negative"]
     setting, design = prepared(world, Conduct(world.decisions, daily_times()))
-    totals = play_script(setting, design, {0: world.reference}, 4000, [0]).worth(0).sum(axis=0)
+    totals = play_script(setting, design, {0: world.reference}, 4000, [0]).expected_rewards(0).sum(axis=0)
     assert totals.mean() == pytest.approx(world.value(world.reference), abs=4 * totals.std() / 4000**0.5)
 
 

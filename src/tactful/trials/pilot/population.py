@@ -61,6 +61,17 @@ class PilotPopulation(Population):
         twins, tapes = zip(*(self._recruit(people, seed, decisions) for seed in seeds), strict=True)
         return _Twins(self, np.concatenate(twins), np.concatenate(tapes))
 
+    def own_times(self, people: int, seeds: Sequence[int], decisions: int) -> Floats | None:
+        """Components are replayed in the pilot's order. On a common clock, each point that the pilot lacks would shift
+        the later ones, and the evening's component would come to have the first call on a day's cap."""
+        if not self.study.components or self.points.local is None:
+            return None
+        tape = np.concatenate([self._recruit(people, seed, decisions)[1] for seed in seeds])[:, :decisions]
+        day, minute = np.divmod(self.points.local[tape], MINUTES_A_DAY)
+        is_unbroken = (np.diff(tape) == 1) & (np.diff(self.points.person[tape]) == 0)
+        is_new_day = np.where(is_unbroken, np.diff(day) != 0, np.diff(minute) <= 0)
+        return np.asarray(np.pad(is_new_day, ((0, 0), (1, 0))).cumsum(axis=1) * MINUTES_A_DAY + minute)
+
     def _recruit(self, people: int, seed: int, decisions: int) -> tuple[np.ndarray, Ints]:
         keys, originals, levels = np.random.default_rng(seed).spawn(3)
         twins = np.zeros(people, TWIN)

@@ -60,8 +60,8 @@ def assess(sample: Sample, population: PilotPopulation) -> Realism:
     """`population` is the model of that sample, with nothing scaled."""
     usual = commonest_value(sample.reward[sample.usable])
     affordable = max(FEWEST_PEOPLE, _SIMULATED_ROWS // sample.horizon)
-    twins = replays(sample, population, _REPEATS, min(sample.people, max(FEWEST_PEOPLE, affordable // _REPEATS)))
-    pilot, simulated = traits_of(sample, usual), [traits_of(twin, usual) for twin in twins]
+    reruns = replays(sample, population, _REPEATS, min(sample.people, max(FEWEST_PEOPLE, affordable // _REPEATS)))
+    pilot, simulated = traits_of(sample, usual), [traits_of(rerun, usual) for rerun in reruns]
     found = {name: [one[name].estimate for one in simulated if name in one] for name in pilot}
     traits = [Trait(name, pilot[name], mean_of(values)) for name, values in found.items() if len(values) > 1]
     if (check := check_model(sample, (), PILOT)) is None:

@@ -19,14 +19,14 @@ def decide_all(
     compiled_limits: CompiledLimits,
     updates: Records,
     rest: int,
-    minute: float,
+    minutes: Floats,
     actions: Ints,
     chances: Floats,
     choosing: Flags,
 ) -> None:
     """Writes the actions, their probabilities, and whether there was a choice. `copies` pairs columns with slots."""
     for index in range(len(who)):
-        row, own = rows[who[index]], chances[index]
+        row, own, minute = rows[who[index]], chances[index], minutes[index]
         for copy in range(len(copies)):
             row[copies[copy, 1]] = context[index, copies[copy, 0]]
         row[AVAILABLE] = available[index]

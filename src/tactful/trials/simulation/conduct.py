@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tactful.core.arrays import Flags, Ints
+from tactful.core.arrays import Flags, Floats, Ints
 from tactful.state.history import MINUTES_A_DAY
 
 _FIRST_DAY = int(np.datetime64("2027-01-04", "D").astype(np.int64))
@@ -41,9 +41,11 @@ class Conduct:
         """The tick at which each person joins: on mornings spread evenly over the days of entry."""
         return np.arange(people) * self.entry_days // people * self.points_a_day
 
-    def minute(self, tick: int) -> float:
-        day, point = divmod(tick, self.points_a_day)
-        return float((_FIRST_DAY + day) * MINUTES_A_DAY + self.times_of_day[point])
+    def minutes(self, entry: Ints, own_times: Floats | None) -> Floats:
+        """People × decision points: the time of each, for those who join at these ticks."""
+        day, point = np.divmod(np.arange(self.decisions), self.points_a_day)
+        since = day * MINUTES_A_DAY + np.array(self.times_of_day, float)[point] if own_times is None else own_times
+        return np.asarray((_FIRST_DAY + entry[:, None] // self.points_a_day) * MINUTES_A_DAY + since)
 
     def refits_before(self, tick: int) -> bool:
         return tick > 0 and tick % (self.refit_days * self.points_a_day) == 0

@@ -39,7 +39,7 @@ class Choices(NamedTuple):
 
 
 class Decider(Protocol):
-    def decide(self, tick: int, minute: float, who: Ints, context: Floats, available: Flags) -> Choices: ...
+    def decide(self, tick: int, minutes: Floats, who: Ints, context: Floats, available: Flags) -> Choices: ...
 
     def record(self, choices: Choices, rewards: Floats, ended: Flags, latest: bool) -> None:
         """A reward is NaN where none comes now. `latest` is false once later decisions have been made."""
@@ -77,10 +77,10 @@ class AgentDecider:
         known = {tick: policy for tick, policy in self._acted.items() if policy is not None}
         return known if len(known) == len(self._acted) else None
 
-    def decide(self, tick: int, minute: float, who: Ints, context: Floats, available: Flags) -> Choices:
-        time, ids = _EPOCH + datetime.timedelta(minutes=minute), _ids(tick, who)
-        for id, person, values, offered in zip(ids, who.tolist(), context.tolist(), available.tolist(), strict=True):
-            sensed = self._named(values)
+    def decide(self, tick: int, minutes: Floats, who: Ints, context: Floats, available: Flags) -> Choices:
+        ids, points = _ids(tick, who), (values.tolist() for values in (who, minutes, context, available))
+        for id, person, minute, values, offered in zip(ids, *points, strict=True):
+            sensed, time = self._named(values), _EPOCH + datetime.timedelta(minutes=minute)
             ask = partial(self._answer, tick, {name: sensed.pop(name) for name in self._asked}) if self._asked else None
             self.agent.decide(str(person), sensed, id, time, offered, ask=ask)
         entries: list[Entry] = self.agent.store.transact(ids, (), lambda ledger: [ledger.entries[id] for id in ids])
@@ -131,8 +131,8 @@ class ScriptDecider:
         self._keys = np.array([person_key(seed, str(person)) for seed in seeds for person in range(people)])
         self._rows = np.tile(layout.first_row(), (len(self._keys), 1))
 
-    def decide(self, tick: int, minute: float, who: Ints, context: Floats, available: Flags) -> Choices:
-        acting = (self._compiled_tree, self._compiled_limits, self._layout.updates, self._layout.rest, minute)
+    def decide(self, tick: int, minutes: Floats, who: Ints, context: Floats, available: Flags) -> Choices:
+        acting = (self._compiled_tree, self._compiled_limits, self._layout.updates, self._layout.rest, minutes)
         chances = np.empty((len(who), len(self._layout.actions)))
         chosen = np.empty(len(who), np.int64), chances, np.empty(len(who), np.bool_)
         decide_all(self._rows, self._keys, who, context, self._copies, available, *acting, *chosen)

@@ -47,14 +47,14 @@ class Played:
         self._names = [name for name in design.terms.context if kept is None or name in kept or name == COMPONENT]
         self._places = np.array([list(setting.population.columns).index(name) for name in self._names], np.int64)
         self._ticks: list[_Rows] = []
-        self._worth = np.zeros((setting.conduct.decisions, people * trials))
+        self._expected = np.zeros((setting.conduct.decisions, people * trials))
         self._taken = np.zeros((people * trials, len(design.terms.actions)), np.int64)
         self._lengths = np.zeros(people * trials, np.int64)
         self._left = np.zeros(people * trials, bool)
 
     def add(self, rows: _Rows, expected: Floats) -> None:
         self._ticks.append(rows._replace(context=rows.context.take(self._places, axis=1)))
-        self._worth.reshape(-1)[rows.step * len(self._left) + rows.person] = expected
+        self._expected.reshape(-1)[rows.step * len(self._left) + rows.person] = expected
         self._taken[rows.person, rows.action] += 1
         self._lengths[rows.person] = rows.step + 1
         self._left[rows.person[rows.ended]] = True
@@ -62,11 +62,11 @@ class Played:
     def _own(self, trial: int) -> slice:
         return slice(trial * self._people, (trial + 1) * self._people)
 
-    def worth(self, trial: int) -> Floats:
+    def expected_rewards(self, trial: int) -> Floats:
         """Decision points × people: the expected rewards, and what the points after a drop-out pay."""
         own = self._own(trial)
-        gone = self._left[own] & (np.arange(len(self._worth))[:, None] >= self._lengths[own])
-        return np.where(gone, self._setting.ended_reward, self._worth[:, own])
+        gone = self._left[own] & (np.arange(len(self._expected))[:, None] >= self._lengths[own])
+        return np.where(gone, self._setting.ended_reward, self._expected[:, own])
 
     def nudges(self, trial: int, actions: Sequence[str] | None = None) -> float:
         """For each person, of these actions or of all."""
@@ -125,26 +125,27 @@ def play(
     group, mishaps = population.gather(people, seeds, conduct.decisions), conduct.mishaps(people, seeds)
     entry, codes = np.tile(conduct.entries(people), len(seeds)), np.array(design.codes)
     played, staying = Played(setting, design, people, len(seeds), kept), np.ones(len(entry), bool)
-    post = _Post(decider, conduct.delay_days * conduct.points_a_day)
+    times = conduct.minutes(entry, population.own_times(people, seeds, conduct.decisions))
+    outcomes = _OutcomeQueue(decider, conduct.delay_days * conduct.points_a_day)
     for tick in range(int(entry.max()) + conduct.decisions):
-        post.deliver(tick)
+        outcomes.deliver(tick)
         if conduct.refits_before(tick):
             decider.refit(tick)
         if not len(who := np.flatnonzero(staying & (entry <= tick))):
             continue
-        step, minute = tick - entry[who], conduct.minute(tick)
-        context, available = group.observe(who)
+        step = tick - entry[who]
+        minutes, (context, available) = times[who, step], group.observe(who)
         if design.terms.rest is None and not available.all():
             raise InputError(f'{design.name}: people are at times unavailable. Name doing nothing, as rest = "LABEL".')
-        choices = decider.decide(tick, minute, who, context, available)
+        choices = decider.decide(tick, minutes, who, context, available)
         expected, reward, ended, stopped = group.step(codes[choices.action], who)
         if conduct.missing:
             reward = np.where(mishaps.lost[who, step], np.nan, reward)
         ended = ended | (step == mishaps.last_step[who])
-        post.send(choices, reward, ended, mishaps.late[who, step] if conduct.late else None)
-        played.add(_Rows(who, step, np.full(len(who), minute), context, *choices[2:], reward, ended), expected)
+        outcomes.send(choices, reward, ended, mishaps.late[who, step] if conduct.late else None)
+        played.add(_Rows(who, step, minutes, context, *choices[2:], reward, ended), expected)
         staying[who[ended | stopped | (step + 1 == conduct.decisions)]] = False
-    post.deliver_all()
+    outcomes.deliver_all()
     return played
 
 
@@ -154,7 +155,7 @@ def play_script(
     return play(setting, design, ScriptDecider(script, setting.population, people, seeds), people, seeds, kept)
 
 
-class _Post:
+class _OutcomeQueue:
     """Brings outcomes to the decider: a drop-out at once, and a reward at once or `delay` decision points later."""
 
     def __init__(self, decider: Decider, delay: int) -> None:

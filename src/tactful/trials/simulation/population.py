@@ -68,6 +68,11 @@ class Population:
         """So many people for each seed, one trial after another. More people from a seed begin with the same ones."""
         raise NotImplementedError
 
+    def own_times(self, people: int, seeds: Sequence[int], decisions: int) -> Floats | None:
+        """Those people × decision points, in minutes from the midnight before each joins. None where all keep the
+        trial's times of day."""
+        return None
+
 
 def daily_times(points: int = POINTS_A_DAY) -> tuple[float, ...]:
     """Evenly from 09:00 to 21:00."""

@@ -22,7 +22,7 @@ from tactful.trials.simulation.truth import Claim, Crowd
 REFERENCE = -1
 """In place of a design's number: the best policy known."""
 STRETCHES = 20
-_TRIALS, _CROWDS, _TEACHERS = range(3)
+_TRIALS, _CROWDS, _REFERENCE_TRIAL = range(3)
 
 
 class Analysis(Protocol):
@@ -89,7 +89,7 @@ class Job:
             return self
         ideal = self.setting._replace(conduct=replace(conduct, missing=0.0, entry_days=1))
         design = self.unlimited
-        played = play_script(ideal, design, fixed_script(design), population.crowd, [self.seed_of(_TEACHERS, 0)])
+        played = play_script(ideal, design, fixed_script(design), population.crowd, [self.seed_of(_REFERENCE_TRIAL, 0)])
         reference = learn_study_policy(played.log(0), Settings(seed=self.seed))
         return replace(self, setting=self.setting._replace(population=replace(population, reference=reference)))
 
@@ -145,9 +145,9 @@ def _analysed(
 
 
 def _outcome(played: Played, place: int) -> TrialOutcome:
-    worth = played.worth(place)
-    totals, stretches = np.sort(worth.sum(axis=0)), stretch_starts(len(worth))
-    course = np.add.reduceat(worth.mean(axis=1), stretches) / np.diff(stretches, append=len(worth))
+    expected = played.expected_rewards(place)
+    totals, stretches = np.sort(expected.sum(axis=0)), stretch_starts(len(expected))
+    course = np.add.reduceat(expected.mean(axis=1), stretches) / np.diff(stretches, append=len(expected))
     worst = float(totals[: max(1, round(len(totals) / 10))].mean())
     counts = played.nudges(place), played.drop_out(place)
     own = played.nudges_by_component(place)

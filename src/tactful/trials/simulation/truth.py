@@ -111,16 +111,16 @@ class Crowd:
 
     def _gains(self, claim: Policy | Contrast, played: Played, people: int, seed: int) -> Floats:
         """Each person's total, from meeting the same people again."""
-        worth = played.worth(0)
+        expected = played.expected_rewards(0)
         if isinstance(claim, Policy):
             after = play_script(self.setting, self.design, {0: claim}, people, [seed], ())
-            gains = (after.worth(0) - worth).sum(axis=0)
+            gains = (after.expected_rewards(0) - expected).sum(axis=0)
         else:
             # Other draws of their actions are a control: without an effect, the two runs differ only in noise.
             decider = ScriptDecider(self.script, self.setting.population, people, [seed + 1])
             control = play(self.setting, self.design, decider, people, [seed], ())
-            gains = _contrasted(played, worth - control.worth(0), claim)
-        return np.where(np.abs(gains) > _ROUNDING * np.abs(worth).sum(axis=0), gains, 0.0)
+            gains = _contrasted(played, expected - control.expected_rewards(0), claim)
+        return np.where(np.abs(gains) > _ROUNDING * np.abs(expected).sum(axis=0), gains, 0.0)
 
 
 def _contrasted(played: Played, change: Floats, contrast: Contrast) -> Floats:
