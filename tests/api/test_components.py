@@ -199,3 +199,15 @@ def test_a_component_is_not_said_to_send_anothers_nudge():
     result = tactful.evaluate(tactful.read_log(EVENING.frame(10), study=EVENING.study), tactful.Policy.always("walk"))
     rules = [own["rules"] for own in result.summary()["components"]]
     assert rules == [['Always nudge ("walk").'], ["Always do nothing."]]
+
+
+def test_a_question_that_is_mostly_capped_is_learned_at_full_strength():
+    asking = {"questions": {"stress": {"ask": "Stressed?"}}, "limits": {"questions_per_day": 1}}
+    agent, rng = tactful.Agent(Study.model_validate({"actions": ["none", "walk"], **asking})), np.random.default_rng(0)
+    for day, hour, person in np.ndindex(15, 5, 40):
+        stress, time = int(rng.integers(1, 6)), f"2027-01-{day + 1:02}T{10 + hour}:00"
+        decision = agent.decide(str(person), {}, f"{person} {time}", time, ask={"stress": stress}.get)
+        agent.record(decision.id, (decision.action == "walk") * (stress - 3.5) + rng.normal())
+    policy = tactful.learn(agent.log()).policy
+    actions = [policy.follow().decide({"stress": stress}).action for stress in (None, 3, 4, 5)]
+    assert actions == ["none", "none", "walk", "walk"]

@@ -37,6 +37,8 @@ def evaluate(
     policy, rival = _loaded(policy), None if against is None else _loaded(against)
     if not isinstance(log, Log):
         raise InputError(f"That is a {type(log).__name__}, not a log. Pass what tactful.read_log returns.")
+    if policy.spec.limits.components and not log.limits.components:
+        raise InputError("That policy is for a whole study with components. Give their log, and leave out --component.")
     log = answered(
         log,
         [name for one in (policy, rival) if one for name in one.context_kinds]

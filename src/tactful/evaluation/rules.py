@@ -54,7 +54,7 @@ def supported_slots(tested: Tree | None, model: Model | None) -> set[int]:
 
 
 def rule_evidence(sample: Sample, tree: Tree, supported: set[int] | None) -> list[RuleEvidence]:
-    labels = sample.actions
+    labels, which = sample.actions, sample.layout.context[COMPONENT] if sample.limits.components else None
     members, place_of = reaching(tree, sample.rows), np.cumsum(sample.usable) - 1
     found = []
     for place, chances in leaves(tree):
@@ -73,9 +73,8 @@ def rule_evidence(sample: Sample, tree: Tree, supported: set[int] | None) -> lis
             and sample.unsupported[rows][:, [action, against]].mean() > MOST_UNSUPPORTED
         ):
             effect = None
-        backed = (
-            None if supported is None or not place else {split.feature for split, _ in route(tree, place)} <= supported
-        )
+        conditions = {split.feature for split, _ in route(tree, place)} - {which}
+        backed = None if supported is None or not conditions else conditions <= supported
         people = int(np.count_nonzero(np.bincount(sample.person[rows])))
         found.append(
             RuleEvidence(

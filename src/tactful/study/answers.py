@@ -34,8 +34,12 @@ def answered(log: Log, needed: Collection[str] | None = None, rows: Flags | None
         if not (kept & log.usable).any():
             raise _none_drawn(log, read[0])
     rng = np.random.default_rng(0)
+    # Once the day's questions are spent, any policy meets a gap. To fill those in would water the question down.
+    askable = ~(asking.capped & log.available)
     context = tuple(
-        _filled(column, asking.unasked[column.name], asking.drawn, rng) if column.name in asking.unasked else column
+        _filled(column, asking.unasked[column.name] & askable, asking.drawn, rng)
+        if column.name in asking.unasked
+        else column
         for column in log.context
         if column.name in read or column.name not in partial
     )

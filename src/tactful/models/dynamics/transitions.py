@@ -66,7 +66,9 @@ class MovedColumns(NamedTuple):
 def _aspects(sample: Sample, slot: int) -> list[float]:
     """What of a column is tested: being each common label; or its value (infinity); and being missing (NaN)."""
     labels = sample.scales.commonest(slot, _MOST_TESTED_LABELS) if _choices(sample, slot) else [np.inf]
-    return labels[len(labels) == 2 :] + [np.nan] * sample.scales.has_gaps(slot)
+    # A question's gaps follow earlier nudges through the caps alone, which is no reason to bar it.
+    is_question = sample.asking is not None and slot in map(sample.layout.context.get, sample.asking.shares)
+    return labels[len(labels) == 2 :] + [np.nan] * (sample.scales.has_gaps(slot) and not is_question)
 
 
 def _aspect(values: Floats, aspect: float) -> Floats:

@@ -87,7 +87,8 @@ class StudyProposal:
         lines += [_comment(f"  {_toml(name)} {reason}.") for name, reason in self.left_out.items()]
         for name, keys in self.components.items():
             lines += ["", f"[components.{_key(name)}]", *(f"{key} = {_toml(value)}" for key, value in keys.items())]
-            lines += ["# nudge_probability = 0.5"] * keys.keys().isdisjoint(PROBABILITY_ROLES)
+            hint = "nudge_probability = 0.5" if len(keys["actions"]) == 2 else "probabilities = { LABEL = 0.3 }"
+            lines += [f"# {hint}"] * keys.keys().isdisjoint(PROBABILITY_ROLES)
         return "\n".join(lines + (_recipe_lines(self.recipe) if self.recipe else [])) + "\n"
 
 

@@ -112,7 +112,9 @@ def pilot_sample(log: Log) -> Sample:
             f"{log.source} has {log.usable.sum()} available decisions with a reward, and a model needs at least "
             f"{FEWEST_DECISIONS}. Use a built-in world (--world) until there are more."
         )
-    log = answered(log, rows=np.ones(len(log), bool))  # Rewards that were set aside would be replayed as lost.
+    if log.asking:  # Rewards that were set aside would be replayed as lost, and unasked questions as declined.
+        uncapped = log.asking._replace(capped=np.zeros(len(log), bool))
+        log = answered(replace(log, asking=uncapped), rows=np.ones(len(log), bool))
     sample = PolicyLearner(
         replace(log, limits=Limits()) if log.local is None and log.limits.need_clock else log, Settings()
     ).sample
