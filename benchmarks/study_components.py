@@ -29,7 +29,7 @@ PEOPLE = 60
 
 
 def seeds(part, count):
-    first = int(setting("FIRST_SEED", str(TEST[10_000]))) + 1000 * part
+    first = int(setting("FIRST_SEED", str(TEST[20_000]))) + 1000 * part
     return range(first, first + int(count))
 
 

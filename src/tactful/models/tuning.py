@@ -16,7 +16,7 @@ EXPECTED_PENALTY = 3.0  # named. For a dose, a moved column or time, alone.
 HALF_FAMILIAR_PENALTY = 5.0  # named. For a feature that plays another part.
 ACTION_PENALTY = 2.0  # named. Further, for a new feature times an action.
 KNOT = 5.0  # named. For the search of a threshold.
-PROXY_PENALTY = 7.0  # named, ablated. For doses and time, in the verdict's model or beside a moved column.
+PROXY_PENALTY = 7.0  # named, ablated. For doses and time, in the verdict's model, beside a moved column or components.
 COMPANION_PENALTY = 4.0  # named. For a main effect to stay beside its interaction.
 SETTLED = 0.02  # named, ablated. A column with a smaller share of its variance left by its own past is itself a dose.
 

@@ -149,7 +149,8 @@ class Candidates:
             if steps[row, place].max() > lines[row, place] + KNOT and slot not in self.sample.dose_slots:
                 shapes.append(Side(Split(slot, float(edges[steps[row, place].argmax()])), True))
             # Under a cap, a bend in a dose would only mark the points that the cap has closed.
-            if bends[row, place].max() > lines[row, place] + KNOT and slot not in self.sample.layout.nudged_dose_slots:
+            may_bend = not (self.sample.layout.nudged_dose_slots and slot in self.sample.dose_slots)
+            if may_bend and bends[row, place].max() > lines[row, place] + KNOT:
                 knot = float(edges[bends[row, place].argmax()])
                 shapes += [line._replace(low=knot, centre=knot), line._replace(high=knot, centre=knot)]
             found.append((float(promise[row, place]), [product(*parent, shape) for shape in shapes]))

@@ -29,7 +29,8 @@ def select(
 ) -> dict[Term, float]:
     """The `forced` terms, the intercept first, and those worth adding; each with its chi-square less its penalty."""
     suspect: set[int] = set()
-    if not candidates.spec.shrink_selected or candidates.shows_state:
+    # Each component adds doses, and actions for every dose to multiply, so a chance find is that much likelier.
+    if not candidates.spec.shrink_selected or candidates.shows_state or len(candidates.sample.limits.components) > 1:
         suspect = {*candidates.sample.dose_slots, SINCE_NUDGE, *candidates.clocks}
     penalties = EntryPenalties(
         len(candidates.sample.bins.slots),
