@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 from pathlib import Path
@@ -52,8 +53,15 @@ def pytest_runtest_makereport():
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """A worker takes whole files, so that it compiles only their kernels. One test stops PostgreSQL for a moment,
-    so all that use it share a worker."""
+    so all that use it share a worker. The manual's pages start processes of their own, so they fill in at the end."""
     for item in items:
         place = item.path.relative_to(Path(__file__).parent)
         uses_postgres = not {"server", "participants", "exports", "storage"}.isdisjoint(place.parts)
-        item.add_marker(pytest.mark.xdist_group("postgres" if uses_postgres else place.stem))
+        if place.stem != "test_manual":
+            item.add_marker(pytest.mark.xdist_group("postgres" if uses_postgres else place.stem))
+
+
+def pytest_collection_finish():
+    """Compiling makes many objects, and each full collection would walk every imported module again."""
+    gc.freeze()
+    gc.set_threshold(50_000)

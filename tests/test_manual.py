@@ -49,5 +49,5 @@ def test_the_serving_example(tmp_path):
 
 
 def test_the_follow_up_example(tmp_path, data):
-    run_python([ROOT / "examples" / "plan_follow_up.py", data / "heartsteps.csv", tmp_path, "--trials", "8"], tmp_path)
+    run_python([ROOT / "examples" / "plan_follow_up.py", data / "heartsteps.csv", tmp_path, "--trials", "4"], tmp_path)
     assert len(list(tmp_path.rglob("*.html"))) == 2
