@@ -32,5 +32,5 @@ benchmarks: .venv-peers/.peers
 .venv-peers/.peers: pyproject.toml
 	$(PYTHON) -m venv .venv-peers
 	.venv-peers/bin/pip install --quiet --upgrade pip
-	.venv-peers/bin/pip install --quiet --editable '.[serve,schedule]' --group peers
+	.venv-peers/bin/pip install --quiet --editable '.[serve,schedule,stats-files]' --group peers
 	touch $@

@@ -58,7 +58,7 @@ WRITERS = {
     "json": pl.DataFrame.write_json,
     "xlsx": pl.DataFrame.write_excel,
     "sav": lambda frame, path: pyreadstat.write_sav(as_pandas(frame), str(path)),
-    "rds": lambda frame, path: rdata.write_rds(path, as_pandas(frame)),
+    "rds": lambda frame, path: rdata.write_rds(path, as_pandas(frame).astype({"place": "category"})),
     "dta": lambda frame, path: pyreadstat.write_dta(as_pandas(frame), str(path)),
 }
 
