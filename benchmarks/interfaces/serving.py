@@ -155,6 +155,7 @@ def http_jobs(clients):
 
         return job(f"{method} {path}", clients, work, calls)
 
+    yield call("GET", "/report")  # Before the uploads, whose repeated draws its checks would refuse.
     yield call("POST", "/v1/decisions", Study.request, CALLS)
     yield call("POST", "/v1/outcomes", Study.outcome, CALLS)
     yield call("PUT", "/v1/outcomes/{id}", lambda study: {"reward": study.correction()[1]}, CALLS)
@@ -162,7 +163,7 @@ def http_jobs(clients):
     yield call("PATCH", "/v1/people/{person}", lambda study: {"paused": False}, CALLS)
     for path in ("/v1/people/{person}", "/v1/policy", "/health", "/metrics", "/docs", "/openapi.json"):
         yield call("GET", path, calls=20)
-    for path in ("/v1/people", "/v1/log", "/v1/log?person={person}", "/monitor", "/monitor?person={person}", "/report"):
+    for path in ("/v1/people", "/v1/log", "/v1/log?person={person}", "/monitor", "/monitor?person={person}"):
         yield call("GET", path)
     yield call("POST", "/v1/refits")
     yield call("DELETE", "/v1/people/{person}")
