@@ -70,7 +70,7 @@ def main():
     print_table(
         (f"The default agent, from {trials} trials", "Measured", "Goal"),
         [
-            ("Minutes for 200 trials on two cores", f"{two * 200 / trials / 60:.1f}", "< 15"),
+            ("Minutes for 200 trials on two cores", f"{two * 200 / trials / 60:.1f}", "≤ 2"),
             ("Two cores against one", f"{one / two:.2f}×", "≥ 1.7×"),
         ],
     )
