@@ -80,12 +80,6 @@ class Findings:
             parts["questions"] = questions_summary(sample, self.tree)
         return parts
 
-    @property
-    def _decisions(self) -> int:
-        """Without the points that a study of components counts as available though its cap was spent."""
-        sample = self.evaluator.sample
-        return int((sample.usable & ((sample.propensity < 1) | (not sample.limits.components))).sum())
-
     def summary(self) -> dict[str, Any]:
         """Ready for JSON."""
         summary: dict[str, Any] = {
@@ -102,7 +96,7 @@ class Findings:
             "lowest_reward": float(self.log.reward[self.log.usable].min()),
             "points_a_day": self._points_a_day,
             "people": self.log.people,
-            "decisions": self._decisions,
+            "decisions": int((self.evaluator.sample.usable & self.evaluator.sample.available_as_logged).sum()),
             "nudge_rate": self.nudge_rate,
             "leaves": self.policy.leaves,
             "rules": self.policy.rules,

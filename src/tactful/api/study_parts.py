@@ -28,7 +28,7 @@ def components_summary(sample: Sample, tree: Tree, policy: Policy) -> list[dict[
     which = sample.rows[:, sample.layout.context[COMPONENT]]
     parts, later = split_study(sample.actions, sample.rest_label, sample.limits).components, list[str]()
     for name, code in reversed(codes.items()):
-        rows = np.flatnonzero((which == code) & sample.available & (sample.propensity < 1))
+        rows = np.flatnonzero((which == code) & sample.available_as_logged)
         stops_at, cap = _stops_at(sample, tree, rows), sample.limits.per_day
         keeps = cap - stops_at if cap and stops_at and later else 0
         own = with_leaves(own_tree(policy.spec.tree, name), partial(_allowed, parts[name]))

@@ -87,6 +87,11 @@ class Sample(Points):
         return bool(closed.any() and not self.available[closed].any())
 
     @property
+    def available_as_logged(self) -> Flags:
+        """Without the points that a study of components counts as available though rest was certain."""
+        return self.available & (self.propensity < 1) if self.limits.components else self.available
+
+    @property
     def is_limited(self) -> bool:
         return self.limits.need_clock or bool(self.limits.forbid)
 

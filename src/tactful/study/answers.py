@@ -9,7 +9,7 @@ from tactful.core.arrays import Flags
 from tactful.core.errors import InputError
 from tactful.study.labels import label_key
 from tactful.study.limits import COMPONENT
-from tactful.study.log import Column, Log
+from tactful.study.log import Asking, Column, Log
 
 UNDRAWN = "(outside the random share)"
 """The label that a category's other points get from `in_random_share`."""
@@ -25,7 +25,7 @@ def answered(log: Log, needed: Collection[str] | None = None, rows: Flags | None
     if not isinstance(log, Log) or (asking := log.asking) is None or not asking.unasked:
         return log
     keys = None if needed is None else set(map(label_key, needed))
-    partial = {name: flags for name, flags in asking.unasked.items() if (flags & log.available).any()}
+    partial = _not_always_put(asking, log.available)
     read = [name for name in partial if keys is None or label_key(name) in keys]
     kept = np.ones(len(log), bool) if rows is None else rows
     if read:
@@ -56,7 +56,7 @@ def in_random_share(log: Log, needed: Collection[str]) -> Log:
     if (asking := log.asking) is None:
         return log
     keys = set(map(label_key, needed))
-    partial = {name: flags for name, flags in asking.unasked.items() if (flags & log.available).any()}
+    partial = _not_always_put(asking, log.available)
     context = []
     for column in log.context:
         if column.name not in partial:
@@ -68,6 +68,10 @@ def in_random_share(log: Log, needed: Collection[str]) -> Log:
             values = np.where(kept, column.values, len(labels) - 1 if labels else np.nan)
             context.append(column._replace(values=values, labels=labels))
     return replace(log, context=tuple(context), asking=asking._replace(unasked={}))
+
+
+def _not_always_put(asking: Asking, available: Flags) -> dict[str, Flags]:
+    return {name: flags for name, flags in asking.unasked.items() if (flags & available).any()}
 
 
 def _none_drawn(log: Log, question: str) -> InputError:

@@ -99,7 +99,7 @@ def _shares(sample: Sample, actions: tuple[str, ...], rows: Flags | bool = True)
     """Of each of these actions but the first, at the rows where there was a choice."""
     if min(chances := sample.fixed_chances or (0,)) > 0:
         return dict(zip(sample.actions[1:], chances[1:], strict=True))
-    taken = sample.action[sample.available & rows & ((sample.propensity < 1) | (not sample.limits.components))]
+    taken = sample.action[sample.available_as_logged & rows]
     counts = {label: np.sum(taken == sample.actions.index(label)) + 0.5 for label in actions}
     return {label: float(counts[label] / sum(counts.values())) for label in actions[1:]}
 
